@@ -1,0 +1,1 @@
+"""Reading audio, and bringing it to the rate and channels that a model expects."""

@@ -1,0 +1,1 @@
+"""The `sloclas` command: one module a subcommand, and the only place that knows flags."""

@@ -1,0 +1,53 @@
+"""Trains a model, then evaluates it. The same command again resumes.
+
+Example: sloclas train --corpus=studio --lambda=0.99 --workdir=runs/studio
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from sloclas_jax import files
+from sloclas_jax.cli import flags as settings_flags
+from sloclas_jax.settings import DEFAULT_WORKDIR, DataSettings, TrainSettings
+
+if TYPE_CHECKING:
+    from sloclas_jax.corpus.clips import Corpus
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", DEFAULT_WORKDIR, "The run folder.", flag_values=values)
+    settings_flags.define(values, DataSettings)
+    settings_flags.define(values, TrainSettings)
+
+
+def open_training_data(values: flags.FlagValues) -> tuple[DataSettings, "Corpus"]:
+    """Opens the data that the flags name, and says which it is."""
+    from sloclas_jax.corpus import selection
+
+    data = selection.resolve(settings_flags.read(values, DataSettings))
+    corpus = selection.open_data(data)
+    if data.corpus or data.dataset:
+        print(f"Training on {corpus.name}: {len(corpus.clips)} clips.", flush=True)
+    else:
+        print(
+            f"Training on a small simulated corpus of {len(corpus.clips)} clips, not on SLoClas:"
+            f" no {selection.DEFAULT_DATASET} dataset is built, and no --corpus is given.",
+            flush=True,
+        )
+    return data, corpus
+
+
+def run(values: flags.FlagValues) -> None:
+    settings, workdir = settings_flags.read(values, TrainSettings), Path(values.workdir)
+    data, corpus = open_training_data(values)
+
+    from sloclas_jax.evaluation import clips, publishing
+    from sloclas_jax.training import job, preparation
+
+    job.check_workdir(workdir, data, settings)
+    with files.claim_folder(workdir):
+        prepared = preparation.prepare(corpus, data, settings, workdir)
+        result = clips.evaluate_prepared(job.train(prepared, workdir), prepared)
+        print(publishing.publish(result, workdir, workdir))

@@ -1,0 +1,1 @@
+"""Labelled clips: their layouts on disk, their splits, and their simulation."""

@@ -1,0 +1,122 @@
+"""A corpus as a folder with `labels.csv`: reading one, and writing one."""
+
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import soundfile
+import tqdm
+
+from sloclas_jax import files, parallel, tables
+from sloclas_jax.audio.reading import read_audio
+from sloclas_jax.audio.samples import Audio
+from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
+from sloclas_jax.errors import require
+from sloclas_jax.geometry import load_array
+
+LABELS = "labels.csv"
+ARRAY = "array.json"
+SIMULATION = "simulation.json"
+_COLUMNS = {
+    "path": "path",
+    "azimuth_deg": "azimuth_deg",
+    "class": "class_name",
+    "source": "source",
+    "fold": "fold",
+    "track": "track",
+}
+
+
+def file_named_in(row: tables.Row, column: str, folder: Path) -> str:
+    """A cell's path, with forward slashes. The file must exist."""
+    path = (row.text(column) or "").replace("\\", "/")
+    require((folder / path).is_file(), f"{row.where}: no such file: {folder / path}")
+    return path
+
+
+def read_azimuths(rows: Sequence[tables.Row], column: str = "azimuth_deg") -> list[float]:
+    """A column of angles, brought into [0, 360)."""
+    angles = [row.number(column) for row in rows]
+    for row, angle in zip(rows, angles, strict=True):
+        require(abs(angle) <= 720, f"{row.where}: {column} is {angle:g}, which is not an azimuth")
+    return [angle % 360 for angle in angles]
+
+
+def read_labels(table: Path) -> list[Clip]:
+    rows = tables.read_table(table, required=["path", "azimuth_deg"])
+    angles = {row.number("azimuth_deg") for row in rows}
+    require(
+        len(angles) < 3
+        or max(map(abs, angles)) > 2 * math.pi + 0.01
+        or all(angle % 0.5 == 0 for angle in angles),
+        f"{table}: every azimuth_deg is within 6.3 of zero; are they radians? Give degrees",
+    )
+    clips: dict[str, Clip] = {}
+    for row, azimuth_deg in zip(rows, read_azimuths(rows), strict=True):
+        path = file_named_in(row, "path", table.parent)
+        require(path not in clips, f"{row.where}: {path} is listed twice")
+        track = file_named_in(row, "track", table.parent) if row.cells.get("track") else None
+        clips[path] = Clip(
+            path, azimuth_deg, row.text("class"), row.text("source"), row.text("fold"), track
+        )
+    return list(clips.values())
+
+
+def open_folder(table: Path) -> Corpus:
+    """The corpus that a labels file describes."""
+    folder, clips = table.parent, read_labels(table)
+    array = load_array(folder / ARRAY) if (folder / ARRAY).exists() else None
+    return Corpus(
+        name=str(folder),
+        clips=clips,
+        read=lambda path: read_audio(folder / path),
+        stamp=lambda: digest_of(clips, array, file_states(folder / clip.path for clip in clips)),
+        array=array,
+        simulated=(folder / SIMULATION).exists(),
+    )
+
+
+def write_wav(path: Path, audio: Audio) -> None:
+    encoded = io.BytesIO()
+    soundfile.write(encoded, audio.samples, audio.sample_rate, "PCM_16", format="WAV")
+    files.write_bytes(path, encoded.getvalue())
+
+
+def write_labels(folder: Path, clips: Sequence[Clip]) -> None:
+    columns = {
+        column: field
+        for column, field in _COLUMNS.items()
+        if any(getattr(clip, field) is not None for clip in clips)
+    }
+    rows = ([getattr(clip, field) for field in columns.values()] for clip in clips)
+    tables.write_table(folder / LABELS, list(columns), rows)
+
+
+def start_simulated(folder: Path, recipe: dict[str, Any]) -> None:
+    """Records the recipe in a folder that is empty, or holds a rendering of the same recipe."""
+    stamp = digest_of(recipe)
+    require(
+        files.is_empty(folder)
+        or (
+            (folder / SIMULATION).exists()
+            and files.read_json(folder / SIMULATION).get("stamp") == stamp
+        ),
+        f"{folder}: already holds other files; choose another --out, or delete it",
+    )
+    files.write_json(folder / SIMULATION, {**recipe, "stamp": stamp})
+
+
+def write_corpus(corpus: Corpus, folder: Path) -> None:
+    """Writes every clip, on all cores. The labels come last, so a part is never a corpus."""
+
+    def write(clip: Clip) -> None:
+        write_wav(folder / clip.path, corpus.read(clip.path))
+
+    written = parallel.ordered_map(write, corpus.clips)
+    for _ in tqdm.tqdm(written, "Rendering", len(corpus.clips), unit="clip", disable=None):
+        pass
+    if corpus.array:
+        files.write_json(folder / ARRAY, corpus.array.to_json())
+    write_labels(folder, corpus.clips)

@@ -1,0 +1,58 @@
+"""A corpus's clips as a model takes them: its channels, at its rate."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tqdm
+
+from sloclas_jax import parallel
+from sloclas_jax.audio.channels import choose_channels
+from sloclas_jax.audio.resampling import resample
+from sloclas_jax.audio.samples import Audio
+from sloclas_jax.corpus.clips import Clip, Corpus, digest_of_samples
+from sloclas_jax.geometry import MicArray
+
+
+class Intake(NamedTuple):
+    """What audio must become: the channels asked for, if any, their count, and the rate."""
+
+    channels: tuple[int, ...] | None
+    array: MicArray | None
+    microphones: int | None
+    sample_rate: int
+
+    def choose(self, file_channels: int, where: object) -> tuple[int, ...]:
+        return choose_channels(
+            file_channels,
+            asked=self.channels,
+            array=self.array,
+            needed=self.microphones,
+            where=where,
+        )
+
+
+def read_clip(corpus: Corpus, clip: Clip, intake: Intake) -> tuple[np.ndarray, str]:
+    """The clip's samples, and a digest that knows the same clip in any corpus."""
+    samples, sample_rate = corpus.read(clip.path)
+    digest = digest_of_samples(samples)
+    if corpus.holds_features:
+        return samples, digest
+    channels = intake.choose(samples.shape[1], f"{corpus.name}: {clip.path}")
+    if channels != tuple(range(samples.shape[1])):
+        samples = samples[:, channels]
+    resampled = resample(Audio(samples, sample_rate), intake.sample_rate)
+    # A clip of a few samples can resample to none, but every clip needs a segment.
+    return (resampled if len(resampled) else samples[:1]), digest
+
+
+def read_clips(corpus: Corpus, intake: Intake) -> Iterator[tuple[np.ndarray, str]]:
+    """`read_clip` for every clip, in order, with a progress bar."""
+    clips = parallel.ordered_map(
+        lambda clip: read_clip(corpus, clip, intake),
+        corpus.clips,
+        threads=1 if corpus.holds_features else None,
+    )
+    yield from tqdm.tqdm(
+        clips, "Reading", len(corpus.clips), unit="clip", disable=None, leave=False
+    )

@@ -1,0 +1,121 @@
+"""A simulated corpus. Its clips are rendered when they are read, always to the same samples."""
+
+import dataclasses
+import functools
+import re
+
+import numpy as np
+import scipy.fft
+from numpy.random import Generator
+
+from sloclas_jax.audio.samples import Audio
+from sloclas_jax.corpus.acoustics import Acoustics, open_acoustics
+from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
+from sloclas_jax.corpus.noise import Noise
+from sloclas_jax.corpus.sounds import Sound, list_sounds, loudest_stretch
+from sloclas_jax.errors import require
+from sloclas_jax.settings import SimulateSettings
+
+BUILT_IN = SimulateSettings(azimuths_per_sound=12)
+BUILT_IN_NAME = "the built-in simulated corpus"
+
+_LEVEL = 10 ** (-32 / 20)
+_MAX_PEAK = 0.98
+# Independent streams of random numbers, so that adding noise leaves the rest as it was.
+_LENGTH, _AZIMUTHS, _OFFSETS, _HISS, _NOISE = range(5)
+
+
+class Studio:
+    """Plays sounds to an array, as the settings describe."""
+
+    def __init__(self, settings: SimulateSettings) -> None:
+        self.settings = settings
+        self.sounds = list_sounds(settings)
+        loose = [sound for sound in self.sounds if not sound.class_name]
+        if 0 < len(loose) < len(self.sounds):
+            require(False, f"{loose[0].file}: has no class, though other sounds do")
+        self.acoustics: Acoustics = open_acoustics(settings)
+        self.noise = Noise(settings.noise, settings, self.acoustics) if settings.noise else None
+        self.dry = functools.lru_cache(maxsize=64)(self._dry)
+
+    def random(self, *key: int) -> Generator:
+        return np.random.default_rng([self.settings.seed, *key])
+
+    def stamp(self) -> str:
+        used = [sound.file for sound in self.sounds if sound.file]
+        labels = [(sound.class_name, sound.source, sound.fold) for sound in self.sounds]
+        states = file_states(used + (self.noise.files if self.noise else []))
+        return digest_of(self.settings, labels, states, self.acoustics.array, self.acoustics.stamp)
+
+    def _dry(self, number: int) -> np.ndarray:
+        rate = self.acoustics.sample_rate
+        length = round(self.random(_LENGTH, number).uniform(*self.settings.clip_s) * rate)
+        return loudest_stretch(self.sounds[number].mono(rate), length)
+
+    def azimuths_deg(self, number: int) -> list[float]:
+        choices = self.acoustics.azimuths_deg
+        drawn = self.random(_AZIMUTHS, number).permutation(choices)
+        drawn = np.sort(drawn[: self.settings.azimuths_per_sound])
+        if self.settings.off_grid:
+            drawn = (drawn + self.random(_OFFSETS, number).integers(1, 5, len(drawn))) % 360
+        return drawn.tolist()
+
+    def play(self, number: int, azimuth_deg: float) -> np.ndarray:
+        """`(microphones, samples)` at a mean power of 1, from the sound's arrival to its end."""
+        dry, response = self.dry(number), self.acoustics.response(azimuth_deg)
+        envelope = np.abs(response).max(axis=0)
+        arrival = int(np.argmax(envelope > envelope.max() / 4))
+        response = response[:, : arrival + len(dry)]
+        size = scipy.fft.next_fast_len(len(dry) + response.shape[1], real=True)
+        wet = scipy.fft.irfft(scipy.fft.rfft(dry, size) * scipy.fft.rfft(response, size), size)
+        wet = wet[:, arrival : arrival + len(dry)]
+        return wet / np.sqrt(np.mean(wet**2))
+
+    def hiss(self, shape: tuple[int, ...], random: Generator) -> np.ndarray:
+        return 10 ** (-self.settings.sensor_snr_db / 20) * random.standard_normal(shape, np.float32)
+
+    def draw_snr(self, random: Generator) -> float:
+        """As a ratio of amplitudes."""
+        return 10 ** (random.uniform(min(self.settings.snr_db), max(self.settings.snr_db)) / 20)
+
+    def record(self, mix: np.ndarray) -> Audio:
+        """16 bits at a fixed level, lowered where it would clip."""
+        gain = 32768 * min(_LEVEL, _MAX_PEAK / np.abs(mix).max())
+        return Audio(np.rint(mix.T * gain).astype(np.int16, order="C"), self.acoustics.sample_rate)
+
+    def render(self, number: int, take: int, azimuth_deg: float) -> Audio:
+        mix = self.play(number, azimuth_deg)
+        mix += self.hiss(mix.shape, self.random(_HISS, number, take))
+        if self.noise:
+            random = self.random(_NOISE, number, take)
+            mix += self.noise.draw(mix.shape[1], random) / self.draw_snr(random)
+        return self.record(mix)
+
+
+def _clip_path(sound: Sound, number: int, take: int) -> str:
+    folder, name = (
+        re.sub(r"[^\w-]", "_", part)[:60] for part in (sound.class_name or "clips", sound.name)
+    )
+    return f"{folder}/{number:04d}_{name}_{take:02d}.wav"
+
+
+def simulate(settings: SimulateSettings) -> Corpus:
+    studio = Studio(settings)
+    clips, takes = [], {}
+    for number, sound in enumerate(studio.sounds):
+        for take, azimuth_deg in enumerate(studio.azimuths_deg(number)):
+            path = _clip_path(sound, number, take)
+            clips.append(Clip(path, azimuth_deg, sound.class_name, sound.source, sound.fold))
+            takes[path] = (number, take, azimuth_deg)
+    return Corpus(
+        name="a simulated corpus",
+        clips=clips,
+        read=lambda path: studio.render(*takes[path]),
+        stamp=studio.stamp,
+        array=studio.acoustics.array,
+        simulated=True,
+    )
+
+
+def built_in_corpus() -> Corpus:
+    return dataclasses.replace(simulate(BUILT_IN), name=BUILT_IN_NAME)

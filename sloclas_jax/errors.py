@@ -1,0 +1,11 @@
+"""The one error type."""
+
+
+class InputError(ValueError):
+    """A file or setting that cannot be used. The message is one line: what, and why."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raises `InputError(message)` unless the condition holds."""
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,89 @@
+"""Predictions beside their labels, and the files that record them."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sloclas_jax import files, metrics, tables
+from sloclas_jax.corpus.clips import Clip
+
+METRICS = "metrics.json"
+PREDICTIONS = "predictions.csv"
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """A prediction is None for a task that the method lacks. `about` says what was scored."""
+
+    clips: Sequence[Clip]
+    azimuth_deg: np.ndarray | None
+    class_index: np.ndarray | None
+    classes: tuple[str, ...]
+    about: dict[str, Any]
+
+    @property
+    def true_azimuth_deg(self) -> np.ndarray:
+        return np.array([clip.azimuth_deg for clip in self.clips])
+
+    @property
+    def true_class_index(self) -> np.ndarray:
+        """-1 where the clip's class is not one that the method knows."""
+        indices: dict[str | None, int] = {name: index for index, name in enumerate(self.classes)}
+        return np.array([indices.get(clip.class_name, -1) for clip in self.clips], int)
+
+    def metrics(self) -> dict[str, Any]:
+        known = self.true_class_index >= 0
+        return {
+            "clips": len(self.clips),
+            **metrics.direction_metrics(self.azimuth_deg, self.true_azimuth_deg),
+            "class_accuracy": metrics.class_accuracy(self.class_index, self.true_class_index),
+            "side_accuracy": None,
+            "clips_of_known_class": None if self.class_index is None else int(known.sum()),
+            **self.about,
+        }
+
+    def save(self, out: Path) -> None:
+        blank: list[Any] = [None] * len(self.clips)
+        azimuths = blank if self.azimuth_deg is None else self.azimuth_deg.round(2).tolist()
+        classes = blank if self.class_index is None else [self.classes[i] for i in self.class_index]
+        tables.write_table(
+            out / PREDICTIONS,
+            ["path", "azimuth_deg", "predicted_azimuth_deg", "class", "predicted_class"],
+            (
+                (clip.path, clip.azimuth_deg, azimuth, clip.class_name, name)
+                for clip, azimuth, name in zip(self.clips, azimuths, classes, strict=True)
+            ),
+        )
+        files.write_json(out / METRICS, self.metrics())
+
+
+def headline(values: dict[str, Any]) -> list[tuple[str, str]]:
+    """The paper's three metrics, named and formatted."""
+    forms = [
+        ("Mean error", "mae_deg", "{:.2f}°"),
+        ("Within 5°", "doa_accuracy", "{:.2%}"),
+        ("Class accuracy", "class_accuracy", "{:.2%}"),
+    ]
+    return [
+        (name, "n/a" if values[k] is None else form.format(values[k])) for name, k, form in forms
+    ]
+
+
+def remarks(values: dict[str, Any]) -> list[str]:
+    """What a reader must know before quoting the metrics."""
+    clips, said = values["clips"], []
+    if values["simulated"]:
+        said.append("The clips are simulated. These are not results on SLoClas.")
+    if not clips:
+        return [*said, "The split keeps no test part. Score other clips with eval --corpus."]
+    if values["clips_trained_on"] is not None:
+        said.append(f"{values['clips_trained_on']} of these {clips} clips were trained on.")
+    if heard := values["clips_of_trained_sources"]:
+        said.append(f"{heard} are of sounds that training heard.")
+    if values["clips_of_known_class"] not in (None, clips):
+        unknown = clips - values["clips_of_known_class"]
+        said.append(f"{unknown} have no class that the run knows, and count for direction alone.")
+    return said

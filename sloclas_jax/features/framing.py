@@ -1,0 +1,90 @@
+"""Cutting audio into windowed segments and frames.
+
+A *chunk* is `(channels, settings.span(n))`: the samples under n consecutive segments. A *kernel*
+maps a chunk to arrays with one row for each segment.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sloclas_jax.settings import FeatureSettings
+
+Kernel = Callable[[jax.Array, FeatureSettings], Any]
+
+# By default, GPUs and TPUs round the operands of a float32 product.
+EXACT = jax.lax.Precision.HIGHEST
+
+
+class Spectra(NamedTuple):
+    """Real and imaginary parts, apart: XLA vectorises real arithmetic, but not complex."""
+
+    real: jax.Array
+    imag: jax.Array
+
+    @property
+    def power(self) -> jax.Array:
+        return self.real**2 + self.imag**2
+
+
+def chunk_segments() -> int:
+    """A CPU wants a chunk's spectra to stay in cache; an accelerator wants much at once."""
+    return 16 if jax.default_backend() == "cpu" else 512
+
+
+def windowed_spectra(signal: jax.Array, *, length: int, hop: int, fft_size: int) -> Spectra:
+    """`(..., frames, bins)` of Hann-windowed frames.
+
+    A frame is laid together from slices of whole hops. That fuses with the window, where a
+    gather would not.
+    """
+    count = (signal.shape[-1] - length) // hop + 1
+    parts = -(-length // hop)
+    hops = _pad_end(signal, (count + parts - 1) * hop).reshape(*signal.shape[:-1], -1, hop)
+    window = np.hanning(length + 1)[:-1].astype(np.float32)
+    pieces = [
+        hops[..., part : part + count, : len(slope)] * slope
+        for part, slope in enumerate(np.split(window, range(hop, length, hop)))
+    ]
+    padding = jnp.zeros((*pieces[0].shape[:-1], fft_size - length), signal.dtype)
+    spectra = jnp.fft.rfft(jnp.concatenate([*pieces, padding], axis=-1))
+    return Spectra(spectra.real, spectra.imag)
+
+
+def segment_spectra(chunk: jax.Array, settings: FeatureSettings) -> Spectra:
+    """`(channels, segments, bins)`."""
+    return windowed_spectra(
+        chunk, length=settings.length, hop=settings.hop, fft_size=settings.fft_size
+    )
+
+
+def map_chunks(kernel: Kernel, samples: jax.Array, settings: FeatureSettings) -> Any:
+    """Runs a kernel, a chunk at a time, over the `(span, channels)` under some segments."""
+    segments = (len(samples) - settings.length) // settings.hop + 1
+    size = min(segments, chunk_segments())
+    starts = np.arange(0, segments, size)
+    samples = _pad_end(samples, settings.span(len(starts) * size), axis=0)
+
+    def on_chunk(start: jax.Array) -> Any:
+        chunk = jax.lax.dynamic_slice_in_dim(samples, start, settings.span(size))
+        # The barrier has the channels de-interleaved once, not by each reader.
+        return kernel(jax.lax.optimization_barrier(chunk.T), settings)
+
+    rows = jax.lax.map(on_chunk, starts * settings.hop)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:segments], rows)
+
+
+def map_segments(kernel: Kernel, audio: jax.Array, settings: FeatureSettings) -> Any:
+    """Runs a kernel over a clip of `(samples, channels)`, with zeros outside it."""
+    span = settings.span(settings.segment_count(len(audio)))
+    samples = jnp.pad(audio, ((settings.lead, span - settings.lead - len(audio)), (0, 0)))
+    return map_chunks(kernel, samples, settings)
+
+
+def _pad_end(array: jax.Array, size: int, axis: int = -1) -> jax.Array:
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, size - array.shape[axis])
+    return jnp.pad(array, widths)

@@ -1,0 +1,136 @@
+"""Microphone arrays and circular angles.
+
+Azimuth is in degrees, counter-clockwise from +x seen from above.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sloclas_jax import files
+from sloclas_jax.errors import InputError, require
+
+SPEED_OF_SOUND_M_S = 343.0
+AZIMUTH_BINS = 360
+MAX_MICROPHONES = 64
+MAX_APERTURE_M = 4.0
+
+
+def turn_deg(to_deg: Any, from_deg: Any) -> Any:
+    """The signed turn from one azimuth to another, in [-180, 180), for NumPy or JAX.
+
+    >>> turn_deg(2.0, 359.0)
+    3.0
+    """
+    return (to_deg - from_deg + 180) % 360 - 180
+
+
+def angular_error_deg(estimate_deg: Any, truth_deg: Any) -> Any:
+    """Shortest way round the circle between two azimuths, in [0, 180]."""
+    return abs(turn_deg(estimate_deg, truth_deg))
+
+
+def unit_vectors(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> np.ndarray:
+    """`(..., 3)` vectors that point at the source."""
+    azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
+    flat = np.cos(elevation)
+    return np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)], axis=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class MicArray:
+    """Where the microphones are, in channel order; and the preset's name, if it is one."""
+
+    positions_m: tuple[tuple[float, ...], ...]
+    preset: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions_m)
+
+    @property
+    def distances_m(self) -> np.ndarray:
+        positions = np.array(self.positions_m)
+        return np.linalg.norm(positions[:, None] - positions, axis=-1)
+
+    def max_delay(self, sample_rate: int) -> float:
+        """The longest delay between two microphones, in samples."""
+        return float(self.distances_m.max()) / SPEED_OF_SOUND_M_S * sample_rate
+
+    def diffuse_coherence(self, frequencies_hz: np.ndarray) -> np.ndarray:
+        """`(frequencies, mics, mics)`, for noise that comes equally from all around."""
+        return np.sinc(2 * frequencies_hz[:, None, None] * self.distances_m / SPEED_OF_SOUND_M_S)
+
+    def matches(self, other: "MicArray") -> bool:
+        return len(self) == len(other) and np.allclose(
+            self.positions_m, other.positions_m, rtol=0, atol=1e-4
+        )
+
+    def microphones_in(self, file_channels: int) -> tuple[int, ...] | None:
+        """Which channels are the microphones, where a preset's board records others too."""
+        return _BOARD_LAYOUTS.get((self.preset, file_channels))
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in dataclasses.asdict(self).items() if value}
+
+
+PRESETS = {
+    "respeaker_v2": MicArray(
+        ((-0.032, 0.0, 0.0), (0.0, -0.032, 0.0), (0.032, 0.0, 0.0), (0.0, 0.032, 0.0)),
+        preset="respeaker_v2",
+    ),
+}
+_BOARD_LAYOUTS: dict[tuple[str | None, int], tuple[int, ...]] = {("respeaker_v2", 6): (1, 2, 3, 4)}
+
+
+def array_of_channels(
+    array: MicArray | None, channels: Sequence[int] | None, file_channels: int
+) -> MicArray | None:
+    """What `--channels` leaves of an array that lists every channel of the files beside it."""
+    if (
+        array
+        and channels
+        and len(array) == file_channels
+        and set(channels) <= set(range(len(array)))
+    ):
+        return MicArray(tuple(array.positions_m[channel] for channel in channels))
+    return array
+
+
+def array_from_json(value: Any, *, where: object) -> MicArray:
+    shape = f'{where}: expected {{"positions_m": [[x, y, z], ...]}}'
+    try:
+        positions = np.array(value["positions_m"], dtype=float)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(shape) from error
+    require(positions.ndim == 2 and positions.shape[1] in (2, 3), shape)
+    require(np.isfinite(positions).all(), shape)
+    require(
+        2 <= len(positions) <= MAX_MICROPHONES,
+        f"{where}: an array has 2 to {MAX_MICROPHONES} microphones, not {len(positions)}",
+    )
+    positions = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
+    preset = value.get("preset")
+    array = MicArray(tuple(map(tuple, positions.tolist())), preset and str(preset))
+    aperture_m = array.distances_m.max()
+    require(
+        aperture_m <= MAX_APERTURE_M,
+        f"{where}: the array is {aperture_m:g} m wide, over the limit of {MAX_APERTURE_M:g} m;"
+        " are the positions in millimetres or centimetres?",
+    )
+    require(
+        np.count_nonzero(array.distances_m < 1e-4) == len(array),
+        f"{where}: two microphones are in the same place",
+    )
+    return array
+
+
+def load_array(name: str | Path) -> MicArray:
+    """A preset, or the array in a JSON file."""
+    if str(name) in PRESETS:
+        return PRESETS[str(name)]
+    require(Path(name).is_file(), f"{name}: neither an array file nor one of {', '.join(PRESETS)}")
+    return array_from_json(files.read_json(Path(name)), where=name)

@@ -1,0 +1,139 @@
+"""The run folder: all that is needed to use a model, as JSON and safetensors."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from sloclas_jax import files
+from sloclas_jax.errors import InputError, require
+from sloclas_jax.geometry import MicArray, array_from_json
+from sloclas_jax.models.slcnet import SLCnet
+from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, from_json
+
+FORMAT_VERSION = 1
+DESCRIPTION = "run.json"
+WEIGHTS = "weights.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """What a run was trained on. `digest` covers every label and every sample."""
+
+    name: str
+    simulated: bool
+    split: str
+    digest: str
+    azimuths_deg: tuple[float, ...]
+    band_hz: tuple[float, ...] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A model and what it expects. `features` is None if it was trained on `featall.mat`."""
+
+    settings: TrainSettings
+    data: DataSettings
+    trained_on: Provenance
+    features: FeatureSettings | None
+    microphones: int
+    array: MicArray | None
+    classes: tuple[str, ...]
+    variables: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def model(self) -> SLCnet:
+        return SLCnet(len(self.classes))
+
+    @property
+    def doa_weight(self) -> float:
+        return self.settings.doa_weight if self.classes else 1.0
+
+    @property
+    def gives_direction(self) -> bool:
+        return self.doa_weight > 0
+
+    @property
+    def gives_class(self) -> bool:
+        return self.doa_weight < 1
+
+    @property
+    def frame(self) -> str:
+        return f"that of the labels of {self.trained_on.name}"
+
+    def audio_features(self) -> FeatureSettings:
+        if self.features is None:
+            raise InputError(
+                f"this run was trained on the features in {self.trained_on.name}, whose extractor"
+                " is unpublished, so it cannot take audio"
+            )
+        return self.features
+
+    def check_array(self, array: MicArray | None, *, where: object) -> None:
+        """Refuses an array other than the run's own."""
+        if array is None:
+            return
+        require(
+            array.matches(self.array) if self.array else len(array) == self.microphones,
+            f"{where}: not the array that this run was trained for",
+        )
+
+
+def save_arrays(path: Path, tree: dict[str, Any]) -> None:
+    flat = traverse_util.flatten_dict(tree, sep="/")
+    # safetensors silently scrambles an array that is not contiguous.
+    arrays = {name: np.asarray(leaf, order="C") for name, leaf in flat.items()}
+    files.write_bytes(path, safetensors.numpy.save(arrays))
+
+
+def load_arrays(path: Path) -> dict[str, Any]:
+    try:
+        return traverse_util.unflatten_dict(safetensors.numpy.load_file(path), sep="/")
+    except (safetensors.SafetensorError, OSError) as error:
+        raise InputError(f"{path}: damaged: {error}") from error
+
+
+def save_description(workdir: Path, run: Run) -> None:
+    description = dataclasses.asdict(dataclasses.replace(run, variables={}))
+    del description["variables"]
+    description["array"] = run.array and run.array.to_json()
+    files.write_json(workdir / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
+
+
+def load_description(workdir: Path) -> Run:
+    """The run without its weights, whether or not training has finished."""
+    path = workdir / DESCRIPTION
+    require(path.is_file(), f"{workdir}: no run here; train one, or give --workdir")
+    saved = files.read_json(path)
+    try:
+        require(
+            saved["format_version"] <= FORMAT_VERSION,
+            f"{path}: format {saved['format_version']} is newer than this release; upgrade",
+        )
+        return Run(
+            settings=from_json(TrainSettings, saved["settings"]),
+            data=from_json(DataSettings, saved["data"]),
+            trained_on=from_json(Provenance, saved["trained_on"]),
+            features=saved["features"] and from_json(FeatureSettings, saved["features"]),
+            microphones=saved["microphones"],
+            array=saved["array"] and array_from_json(saved["array"], where=path),
+            classes=tuple(saved["classes"]),
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: damaged: {error!r}") from error
+
+
+def load_run(workdir: str | os.PathLike[str]) -> Run:
+    """The trained model in a run folder."""
+    folder = Path(workdir)
+    run = load_description(folder)
+    require(
+        (folder / WEIGHTS).is_file(),
+        f"{folder}: training has not finished; run the same train command again to resume it",
+    )
+    return dataclasses.replace(run, variables=load_arrays(folder / WEIGHTS))

@@ -1,0 +1,226 @@
+"""Every setting, with its default and its help. Imports no JAX, so that `--help` is quick."""
+
+import dataclasses
+import math
+from typing import Any, TypeVar
+
+from sloclas_jax.errors import require
+
+Settings = TypeVar("Settings")
+
+DEFAULT_WORKDIR = "runs/default"
+MODELS = ("slcnet",)
+SPLITS = ("source", "paper", "none")
+MIN_RATE_HZ, MAX_RATE_HZ = 4_000, 384_000
+
+
+def _setting(default: Any, help: str, *, flag: str | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"help": help, "flag": flag})
+
+
+def flag_name(field: dataclasses.Field[Any]) -> str:
+    return field.metadata.get("flag") or field.name
+
+
+def from_json(kind: type[Settings], values: dict[str, Any]) -> Settings:
+    """The inverse of `dataclasses.asdict` after a trip through JSON, which has no tuples."""
+    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
+
+
+def differences(saved: Any, asked: Any) -> list[str]:
+    """How two settings of one kind differ, in the words of their flags.
+
+    >>> differences(TrainSettings(), TrainSettings(doa_weight=1.0))
+    ['--lambda was 0.99, not 1.0']
+    """
+    return [
+        f"--{flag_name(field)} was {getattr(saved, field.name)}, not {getattr(asked, field.name)}"
+        for field in dataclasses.fields(saved)
+        if getattr(saved, field.name) != getattr(asked, field.name)
+    ]
+
+
+def _require_range(flag: str, pair: tuple[float, ...]) -> None:
+    require(
+        len(pair) == 2 and 0 <= pair[0] <= pair[1] < math.inf,
+        f"--{flag} must be LOW,HIGH, neither negative, not {','.join(map(str, pair))}",
+    )
+
+
+def _require_rate(rate: int) -> None:
+    require(
+        MIN_RATE_HZ <= rate <= MAX_RATE_HZ,
+        f"the sample rate must be from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz, not {rate}",
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureSettings:
+    """How audio becomes segments. Every length is a whole number of 10 ms ticks."""
+
+    sample_rate: int
+    max_lag: int = 25
+    band_hz: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        _require_rate(self.sample_rate)
+        require(
+            self.sample_rate % 100 == 0,
+            f"features need a sample rate that is a multiple of 100 Hz, not {self.sample_rate}",
+        )
+        require(self.max_lag > 0, f"max_lag must be positive, not {self.max_lag}")
+        if self.band_hz is not None:
+            _require_range("band_hz", self.band_hz)
+            low, high = self.band_hz
+            require(
+                min(high, self.sample_rate / 2) - low >= 10,
+                f"--band_hz={low:g},{high:g} holds nothing at {self.sample_rate} Hz",
+            )
+
+    @property
+    def tick(self) -> int:
+        return int(self.sample_rate) // 100
+
+    @property
+    def hop(self) -> int:
+        """Samples from one segment to the next: 80 ms."""
+        return 8 * self.tick
+
+    @property
+    def length(self) -> int:
+        """Samples in a segment: 170 ms."""
+        return 17 * self.tick
+
+    @property
+    def lead(self) -> int:
+        """Segment k starts this many samples before sample k * hop: 40 ms."""
+        return 4 * self.tick
+
+    @property
+    def fft_size(self) -> int:
+        return 1 << (self.length + self.max_lag - 1).bit_length()
+
+    def segment_count(self, samples: int) -> int:
+        return -(-samples // self.hop)
+
+    def span(self, segments: int) -> int:
+        """Samples under a run of consecutive segments."""
+        return (segments - 1) * self.hop + self.length
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings:
+    """Where labelled clips come from."""
+
+    corpus: str | None = _setting(
+        None, "A folder with labels.csv, the SLoClas tree or zip, or featall.mat."
+    )
+    dataset: str | None = _setting(None, "A dataset made by `tfds build`, such as sloclas.")
+    data_dir: str | None = _setting(
+        None, "The TFDS data directory. Default: $TFDS_DATA_DIR or ~/tensorflow_datasets."
+    )
+    array: str | None = _setting(
+        None, "A preset (respeaker_v2) or a JSON file. Default: the corpus's array.json."
+    )
+    channels: tuple[int, ...] | None = _setting(
+        None, "Which channels of each file to use, in order, from 0: 1,2,3,4."
+    )
+
+    def __post_init__(self) -> None:
+        require(not (self.corpus and self.dataset), "give --corpus or --dataset, not both")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSettings:
+    """How a model is trained. The defaults are the paper's."""
+
+    model: str = _setting("slcnet", f"One of: {', '.join(MODELS)}.")
+    doa_weight: float = _setting(
+        0.99, "Weight of the direction loss: 1 is direction alone, 0 class alone.", flag="lambda"
+    )
+    epochs: int = _setting(50, "Passes over the training clips.")
+    batch_size: int = _setting(32, "Clips in a step, over all devices.")
+    learning_rate: float = _setting(0.001, "Adam's step size.")
+    sample_rate: int | None = _setting(None, "The run's rate in Hz. Default: the corpus's.")
+    band_hz: tuple[float, ...] | None = _setting(
+        None, "LOW,HIGH: the band that GCC-PHAT uses. Default: all of it."
+    )
+    split: str | None = _setting(
+        None,
+        "source (test sounds are unheard), paper (random 70/30) or none."
+        " Default: source if the labels name sources, else paper.",
+    )
+    test_fold: str | None = _setting(None, "Hold out this value of the labels' fold column.")
+    seed: int = _setting(0, "Seeds the split, the weights and the order of clips.")
+
+    def __post_init__(self) -> None:
+        require(self.model in MODELS, f"--model must be one of {', '.join(MODELS)}")
+        require(0 <= self.doa_weight <= 1, f"--lambda must be from 0 to 1, not {self.doa_weight}")
+        require(self.epochs >= 1, f"--epochs must be at least 1, not {self.epochs}")
+        require(self.batch_size >= 2, "--batch_size must be at least 2, for batch norm")
+        require(0 < self.learning_rate < math.inf, "--learning_rate must be positive")
+        require(self.split in (None, *SPLITS), f"--split must be one of {', '.join(SPLITS)}")
+        require(
+            self.test_fold is None or self.split in (None, "source"),
+            f"--test_fold chooses the test part itself: drop --split={self.split}",
+        )
+        require(0 <= self.seed < 2**31, f"--seed must be from 0 to {2**31 - 1}")
+        if self.sample_rate is not None or self.band_hz is not None:
+            FeatureSettings(
+                MAX_RATE_HZ if self.sample_rate is None else self.sample_rate, band_hz=self.band_hz
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class SimulateSettings:
+    """How mono sounds become a labelled corpus. The defaults are the studio corpus's."""
+
+    sounds: str | None = _setting(
+        None, "Mono sounds: folders by class, or a labels file. Default: synthesised."
+    )
+    sounds_per_class: int = _setting(20, "How many sounds to synthesise for each class.")
+    fold: str | None = _setting(None, "Use only the sounds of this fold.")
+    clip_s: tuple[float, ...] = _setting(
+        (0.4, 1.9), "LOW,HIGH: keep the loudest stretch of each sound, of a random length."
+    )
+    array: str | None = _setting(
+        None, "A preset or a JSON file. Default: respeaker_v2, or the responses' array.json."
+    )
+    responses: str | None = _setting(
+        None, "Measured impulse responses in place of a room: a folder with labels.csv."
+    )
+    channels: tuple[int, ...] | None = _setting(None, "Which channels of the responses to use.")
+    sample_rate: int | None = _setting(None, "In Hz. Default: 48000, or the responses'.")
+    room_m: tuple[float, ...] = _setting((4.0, 5.0, 2.8), "The room's three sides.")
+    rt60_s: float = _setting(0.3, "Reverberation time; 0 is anechoic.")
+    distance_m: float = _setting(1.5, "From the array to the source.")
+    elevation_deg: float = _setting(0.0, "Of the source, above the array's plane.")
+    azimuths_deg: tuple[float, ...] | None = _setting(
+        None, "The azimuths to draw from. Default: every 5 degrees, or the responses'."
+    )
+    off_grid: bool = _setting(False, "Move each clip 1 to 4 degrees off its azimuth.")
+    azimuths_per_sound: int = _setting(18, "How many azimuths to draw for each sound.")
+    noise: str | None = _setting(None, "Add noise: pink, white, or a file or folder of recordings.")
+    diffuse: bool = _setting(False, "The noise comes from all around, not from one azimuth.")
+    noise_azimuths_deg: tuple[float, ...] = _setting(
+        (0.0, 90.0, 180.0, 270.0), "Where the noise may come from."
+    )
+    snr_db: tuple[float, ...] = _setting((5.0,), "Of the sound over the noise: DB, or LOW,HIGH.")
+    sensor_snr_db: float = _setting(30.0, "Of the sound over each microphone's own hiss.")
+    seed: int = _setting(0, "Seeds every random choice.")
+
+    def __post_init__(self) -> None:
+        _require_range("clip_s", self.clip_s)
+        require(self.clip_s[0] >= 0.01, "--clip_s must be at least 0.01")
+        require(self.sounds_per_class >= 1, "--sounds_per_class must be at least 1")
+        require(self.azimuths_per_sound >= 1, "--azimuths_per_sound must be at least 1")
+        require(len(self.room_m) == 3 and min(self.room_m) > 0, "--room_m must be three lengths")
+        require(0 <= self.rt60_s <= 3, f"--rt60_s must be from 0 to 3, not {self.rt60_s}")
+        require(self.distance_m > 0, "--distance_m must be positive")
+        require(abs(self.elevation_deg) < 90, "--elevation_deg must be between -90 and 90")
+        require(len(self.snr_db) in (1, 2), "--snr_db must be DB or LOW,HIGH")
+        require(self.noise or not self.diffuse, "--diffuse needs --noise")
+        require(self.responses or not self.channels, "--channels needs --responses")
+        require(self.seed >= 0, "--seed must not be negative")
+        if self.sample_rate is not None:
+            _require_rate(self.sample_rate)
