@@ -14,8 +14,8 @@ def spectrum_db(clips: Iterable[np.ndarray]) -> np.ndarray:
     size = 8 * LEVEL_BANDS
     total, count = np.zeros(LEVEL_BANDS), 0
     for samples in clips:
-        frames = samples[: len(samples) // size * size].reshape(-1, size, samples.shape[1])
-        frames = frames[:: len(frames) // 8 + 1].transpose(0, 2, 1).reshape(-1, size)
+        whole = samples[: len(samples) // size * size].reshape(-1, size, samples.shape[1])
+        frames = whole[:: len(whole) // 8 + 1].transpose(0, 2, 1).reshape(-1, size)
         frames = frames[frames.any(axis=1)]
         power = np.abs(np.fft.rfft(frames * np.hanning(size))[:, 1:]) ** 2
         banded = power.reshape(len(frames), LEVEL_BANDS, 4).mean(axis=-1)

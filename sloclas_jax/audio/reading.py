@@ -26,7 +26,7 @@ _DTYPES = {
     "DOUBLE": "float64",
 }
 # How libsndfile's log marks an audio chunk that is shorter than its header says.
-_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND)\s*: *(\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff)\s*: *(\d+) \(should be (\d+)\)", re.MULTILINE)
 
 
 def is_hidden(name: str) -> bool:

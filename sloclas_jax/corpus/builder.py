@@ -61,7 +61,7 @@ def _survey(corpus: Corpus) -> _Survey:
     return _Survey(corpus, np.result_type(*set(dtypes)), shapes[0][1], samples)
 
 
-class CorpusBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class CorpusBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Builds the corpus in `--manual_dir`, and builds it again whenever it has changed."""
 
     VERSION = tfds.core.Version(datasets.VERSION)

@@ -31,9 +31,9 @@ class Studio:
     def __init__(self, settings: SimulateSettings) -> None:
         self.settings = settings
         self.sounds = list_sounds(settings)
-        loose = [sound for sound in self.sounds if not sound.class_name]
-        if 0 < len(loose) < len(self.sounds):
-            require(False, f"{loose[0].file}: has no class, though other sounds do")
+        if any(sound.class_name for sound in self.sounds):
+            for sound in self.sounds:
+                require(sound.class_name, f"{sound.file}: has no class, though other sounds do")
         self.acoustics: Acoustics = open_acoustics(settings)
         self.noise = Noise(settings.noise, settings, self.acoustics) if settings.noise else None
         self.dry = functools.lru_cache(maxsize=64)(self._dry)
@@ -49,7 +49,8 @@ class Studio:
 
     def _dry(self, number: int) -> np.ndarray:
         rate = self.acoustics.sample_rate
-        length = round(self.random(_LENGTH, number).uniform(*self.settings.clip_s) * rate)
+        shortest_s, longest_s = self.settings.clip_s
+        length = round(self.random(_LENGTH, number).uniform(shortest_s, longest_s) * rate)
         return loudest_stretch(self.sounds[number].mono(rate), length)
 
     def azimuths_deg(self, number: int) -> list[float]:

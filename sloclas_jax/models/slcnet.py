@@ -21,8 +21,8 @@ _Dense = functools.partial(
 class Outputs(NamedTuple):
     """For each clip: a score for each degree of azimuth, and a logit for each class."""
 
-    direction: jax.Array
-    classes: jax.Array
+    direction: jax.Array | np.ndarray
+    classes: jax.Array | np.ndarray
 
 
 def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:

@@ -66,7 +66,7 @@ class Trainer:
 
     def measure(self, state: State) -> dict[str, float]:
         """The metrics of the held-out parts. They are logged, and steer nothing."""
-        measured = {}
+        measured: dict[str, float] = {}
         for part in ("validation", "test"):
             if len(clips := self.parts[part]):
                 outputs = infer(self.run.model, state.variables, self.feeder, clips)
