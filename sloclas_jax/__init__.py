@@ -10,14 +10,32 @@ if TYPE_CHECKING:
     from sloclas_jax.errors import InputError
     from sloclas_jax.features.stack import extract_features, gcc_phat
     from sloclas_jax.runs import load_run
+    from sloclas_jax.scoring.api import score
+    from sloclas_jax.settings import FilterSettings
+    from sloclas_jax.tracking.bayes import bayes_filter, bayes_smoother, heading_log_likelihood
 
-__all__ = ["InputError", "extract_features", "gcc_phat", "load_run"]
+__all__ = [
+    "FilterSettings",
+    "InputError",
+    "bayes_filter",
+    "bayes_smoother",
+    "extract_features",
+    "gcc_phat",
+    "heading_log_likelihood",
+    "load_run",
+    "score",
+]
 
 _HOMES = {
+    "FilterSettings": "settings",
     "InputError": "errors",
+    "bayes_filter": "tracking.bayes",
+    "bayes_smoother": "tracking.bayes",
     "extract_features": "features.stack",
     "gcc_phat": "features.stack",
+    "heading_log_likelihood": "tracking.bayes",
     "load_run": "runs",
+    "score": "scoring.api",
 }
 
 

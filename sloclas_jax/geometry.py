@@ -4,6 +4,7 @@ Azimuth is in degrees, counter-clockwise from +x seen from above.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ SPEED_OF_SOUND_M_S = 343.0
 AZIMUTH_BINS = 360
 MAX_MICROPHONES = 64
 MAX_APERTURE_M = 4.0
+_LINE_ASPECT = 0.03
 
 
 def turn_deg(to_deg: Any, from_deg: Any) -> Any:
@@ -63,6 +65,30 @@ class MicArray:
     def diffuse_coherence(self, frequencies_hz: np.ndarray) -> np.ndarray:
         """`(frequencies, mics, mics)`, for noise that comes equally from all around."""
         return np.sinc(2 * frequencies_hz[:, None, None] * self.distances_m / SPEED_OF_SOUND_M_S)
+
+    def extents_m(self) -> tuple[np.ndarray, np.ndarray]:
+        """The array's two widths seen from above, longest first, and their directions."""
+        plan = np.array(self.positions_m)[:, :2]
+        axes = np.linalg.svd(plan - plan.mean(axis=0))[2]
+        return np.ptp(plan @ axes.T, axis=0), axes
+
+    @functools.cached_property
+    def line_deg(self) -> float | None:
+        """The bearing, in [0, 180), of an array that is a line seen from above."""
+        (length, width), axes = self.extents_m()
+        if width > _LINE_ASPECT * length:
+            return None
+        return round(float(np.degrees(np.arctan2(axes[0, 1], axes[0, 0]))), 3) % 180
+
+    def fold(self, azimuth_deg: Any) -> Any:
+        """A line cannot tell its two sides apart, so its answers go on the counter-clockwise one.
+
+        >>> MicArray(((0, 0, 0), (0.1, 0, 0))).fold(300.0)
+        60.0
+        """
+        if self.line_deg is None:
+            return azimuth_deg
+        return (self.line_deg + angular_error_deg(azimuth_deg, self.line_deg)) % 360
 
     def matches(self, other: "MicArray") -> bool:
         return len(self) == len(other) and np.allclose(

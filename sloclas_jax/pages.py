@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import io
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -12,9 +11,10 @@ import markupsafe
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from sloclas_jax import files
-
-COLOURS = ("#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed")
+COLOURS = 2 * (
+    *("#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed"),
+    *("#0891b2", "#db2777", "#65a30d", "#78350f", "#475569"),
+)
 _STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
@@ -63,17 +63,16 @@ class Section:
     shaded: bool = False
 
 
-def write_page(
-    path: Path,
+def render_page(
     *,
     title: str,
     subtitle: str,
     remarks: Sequence[str] = (),
     tiles: Sequence[tuple[str, str]] = (),
     sections: Sequence[Section],
-) -> None:
+) -> bytes:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("sloclas_jax"), autoescape=True)
     page = environment.get_template("page.html").render(
         title=title, subtitle=subtitle, remarks=remarks, tiles=tiles, sections=sections
     )
-    files.write_bytes(path, page.encode(errors="replace"))
+    return page.encode(errors="replace")

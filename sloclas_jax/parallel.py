@@ -1,10 +1,11 @@
 """An ordered, bounded map over threads."""
 
 import collections
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,3 +39,10 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prefetch(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, drawn a little ahead on a thread of their own."""
+    iterator, end = iter(items), object()
+    drawn: Iterator[Any] = ordered_map(lambda _: next(iterator, end), itertools.count(), threads=1)
+    yield from itertools.takewhile(lambda item: item is not end, drawn)

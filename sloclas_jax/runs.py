@@ -35,7 +35,11 @@ class Provenance:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A model and what it expects. `features` is None if it was trained on `featall.mat`."""
+    """A model and what it expects.
+
+    `features` is None if it was trained on `featall.mat`. `array` is the geometry that was given,
+    and `fitted_array` the one that the training clips imply, in their labels' frame.
+    """
 
     settings: TrainSettings
     data: DataSettings
@@ -44,6 +48,7 @@ class Run:
     microphones: int
     array: MicArray | None
     classes: tuple[str, ...]
+    fitted_array: MicArray | None = None
     variables: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -102,6 +107,7 @@ def save_description(workdir: Path, run: Run) -> None:
     description = dataclasses.asdict(dataclasses.replace(run, variables={}))
     del description["variables"]
     description["array"] = run.array and run.array.to_json()
+    description["fitted_array"] = run.fitted_array and run.fitted_array.to_json()
     files.write_json(workdir / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
 
 
@@ -123,6 +129,8 @@ def load_description(workdir: Path) -> Run:
             microphones=saved["microphones"],
             array=saved["array"] and array_from_json(saved["array"], where=path),
             classes=tuple(saved["classes"]),
+            fitted_array=saved["fitted_array"]
+            and array_from_json(saved["fitted_array"], where=path),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: damaged: {error!r}") from error

@@ -11,7 +11,13 @@ Settings = TypeVar("Settings")
 DEFAULT_WORKDIR = "runs/default"
 MODELS = ("slcnet",)
 SPLITS = ("source", "paper", "none")
+MOTIONS = ("still", "sweep", "walk")
+DRIFT_KERNELS = ("gaussian", "laplacian")
+FORMATS = ("csv", "parquet", "audacity", "html")
+HOP_S = 0.08
+MAX_SCENE_S = 3600
 MIN_RATE_HZ, MAX_RATE_HZ = 4_000, 384_000
+_CHANNELS_HELP = "Which channels of each file to use, in order, from 0: 1,2,3,4."
 
 
 def _setting(default: Any, help: str, *, flag: str | None = None) -> Any:
@@ -52,6 +58,11 @@ def _require_rate(rate: int) -> None:
         MIN_RATE_HZ <= rate <= MAX_RATE_HZ,
         f"the sample rate must be from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz, not {rate}",
     )
+
+
+def feature_rate(sample_rate: int) -> int:
+    """The lowest rate that features can use without losing any of the audio's band."""
+    return 100 * math.ceil(sample_rate / 100)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,9 +133,7 @@ class DataSettings:
     array: str | None = _setting(
         None, "A preset (respeaker_v2) or a JSON file. Default: the corpus's array.json."
     )
-    channels: tuple[int, ...] | None = _setting(
-        None, "Which channels of each file to use, in order, from 0: 1,2,3,4."
-    )
+    channels: tuple[int, ...] | None = _setting(None, _CHANNELS_HELP)
 
     def __post_init__(self) -> None:
         require(not (self.corpus and self.dataset), "give --corpus or --dataset, not both")
@@ -207,6 +216,13 @@ class SimulateSettings:
     )
     snr_db: tuple[float, ...] = _setting((5.0,), "Of the sound over the noise: DB, or LOW,HIGH.")
     sensor_snr_db: float = _setting(30.0, "Of the sound over each microphone's own hiss.")
+    scene_s: float | None = _setting(None, "Render scenes of this length, in place of clips.")
+    scenes: int = _setting(1, "How many scenes.")
+    sounds_per_minute: float = _setting(8.0, "In a scene of still sources.")
+    motion: str = _setting(
+        "still", "In a scene: still sources in turn, or one that moves: sweep (a circle) or walk."
+    )
+    speed_deg_s: float = _setting(20.0, "Of a sweep; negative is clockwise.")
     seed: int = _setting(0, "Seeds every random choice.")
 
     def __post_init__(self) -> None:
@@ -221,6 +237,68 @@ class SimulateSettings:
         require(len(self.snr_db) in (1, 2), "--snr_db must be DB or LOW,HIGH")
         require(self.noise or not self.diffuse, "--diffuse needs --noise")
         require(self.responses or not self.channels, "--channels needs --responses")
+        require(self.motion in MOTIONS, f"--motion must be one of {', '.join(MOTIONS)}")
+        require(self.scene_s or self.motion == "still", "--motion needs --scene_s")
+        require(
+            self.scene_s is None or 1 <= self.scene_s <= MAX_SCENE_S,
+            f"--scene_s must be from 1 to {MAX_SCENE_S}",
+        )
+        require(self.scenes >= 1, "--scenes must be at least 1")
+        require(0 < self.sounds_per_minute <= 120, "--sounds_per_minute must be over 0, up to 120")
         require(self.seed >= 0, "--seed must not be negative")
         if self.sample_rate is not None:
             _require_rate(self.sample_rate)
+
+
+@dataclasses.dataclass(frozen=True)
+class FilterSettings:
+    """How the Bayes filter expects a source to move."""
+
+    drift_deg: float = _setting(
+        15.0, "How far a source wanders in one second: degrees per √s, as a standard deviation."
+    )
+    drift_kernel: str = _setting("gaussian", f"The drift's shape: {' or '.join(DRIFT_KERNELS)}.")
+    jumps_per_s: float = _setting(0.05, "How often a source turns up anywhere on the circle.")
+
+    def __post_init__(self) -> None:
+        require(0 <= self.drift_deg < math.inf, "--drift_deg must not be negative")
+        require(0 <= self.jumps_per_s < math.inf, "--jumps_per_s must not be negative")
+        require(
+            self.drift_kernel in DRIFT_KERNELS,
+            f"--drift_kernel must be {' or '.join(DRIFT_KERNELS)}",
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreSettings:
+    """How recordings become events. Results made under other settings are never mixed."""
+
+    workdir: str | None = _setting(
+        None, f"A trained run. Default: {DEFAULT_WORKDIR}, unless --array is given."
+    )
+    array: str | None = _setting(
+        None, "A preset or a JSON file. Without --workdir: direction alone, with no training."
+    )
+    channels: tuple[int, ...] | None = _setting(None, _CHANNELS_HELP)
+    max_gap_s: float = _setting(1.0, "Sounds from one direction this close together are one event.")
+    frames: bool = _setting(False, "Also write every segment's raw, tracked and smoothed azimuth.")
+
+    def __post_init__(self) -> None:
+        require(0 <= self.max_gap_s <= 60, "--max_gap_s must be from 0 to 60")
+
+
+@dataclasses.dataclass(frozen=True)
+class OutputSettings:
+    """How results are written. These may change between runs without scoring anything again."""
+
+    formats: tuple[str, ...] = _setting(
+        ("csv", "html"), f"Any of {', '.join(FORMATS)}. CSV is always written.", flag="format"
+    )
+    time_from_name: str | None = _setting(
+        None, "The start time in each file's name, in strptime codes: %Y%m%d_%H%M%S."
+    )
+    timezone: str = _setting("UTC", "The zone of those times: Europe/Paris, or +02:00.")
+
+    def __post_init__(self) -> None:
+        require(set(self.formats) <= set(FORMATS), f"--format takes {', '.join(FORMATS)}")
+        require(self.time_from_name or self.timezone == "UTC", "--timezone needs --time_from_name")

@@ -99,9 +99,12 @@ def inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """None becomes an empty cell."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
+    return text.getvalue()
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Writes a CSV atomically. None becomes an empty cell."""
-    with files.atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as out:
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(map(inert, row) for row in rows)
+    files.write_bytes(path, csv_text([header, *rows]).encode(errors="backslashreplace"))

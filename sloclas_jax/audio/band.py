@@ -1,35 +1,41 @@
 """The band that a recording really holds: 16 kHz content in a 48 kHz file is common."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-LEVEL_BANDS = 64
-_CLIFF_DB = 20.0
+from sloclas_jax.audio.samples import as_float
+
+_FRAME, _BANDS, _FRAMES_A_PIECE = 256, 64, 6
+_WINDOW = np.blackman(_FRAME) / np.linalg.norm(np.blackman(_FRAME))
 _LOWEST_EDGE_HZ = 3000.0
+# An empty band lies this far below its neighbour, and holds no more than 16-bit dither does.
+_CLIFF_DB, _EMPTY_DB = 15.0, -93.0
 
 
-def spectrum_db(clips: Iterable[np.ndarray]) -> np.ndarray:
-    """The mean level in `LEVEL_BANDS` equal bands. Averaging decibels favours the background."""
-    size = 8 * LEVEL_BANDS
-    total, count = np.zeros(LEVEL_BANDS), 0
-    for samples in clips:
-        whole = samples[: len(samples) // size * size].reshape(-1, size, samples.shape[1])
-        frames = whole[:: len(whole) // 8 + 1].transpose(0, 2, 1).reshape(-1, size)
-        frames = frames[frames.any(axis=1)]
-        power = np.abs(np.fft.rfft(frames * np.hanning(size))[:, 1:]) ** 2
-        banded = power.reshape(len(frames), LEVEL_BANDS, 4).mean(axis=-1)
-        total += 10 * np.log10(banded + 1e-30).sum(axis=0)
-        count += len(frames)
-    return total / max(count, 1)
+class Meter:
+    """Samples the spectrum of audio. Averaging decibels favours the background."""
 
+    def __init__(self) -> None:
+        self._total_db, self._frames = np.zeros(_BANDS), 0
 
-def upper_edge_hz(level_db: np.ndarray, sample_rate: int) -> float:
-    """Where the spectrum falls off a cliff and stays down; Nyquist if it never does."""
-    width_hz = sample_rate / 2 / len(level_db)
-    for band in range(int(_LOWEST_EDGE_HZ / width_hz), len(level_db)):
-        above = level_db[band + max(2, band // 6) :]
-        if len(above) and level_db[band - 1] - above.max() > _CLIFF_DB:
-            halfway = (level_db[band - 1] + above.max()) / 2
-            return float((band + np.argmax(level_db[band:] < halfway)) * width_hz)
-    return sample_rate / 2
+    def add(self, samples: np.ndarray) -> None:
+        if len(samples) < _FRAME:
+            return
+        starts = np.linspace(0, len(samples) - _FRAME, _FRAMES_A_PIECE, dtype=int)
+        frames = as_float(samples[starts[:, None] + np.arange(_FRAME)]).swapaxes(1, 2)
+        frames = frames[frames.any(axis=-1)]
+        power = np.abs(np.fft.rfft(frames * _WINDOW)[:, 1:]) ** 2
+        self._total_db += 10 * np.log10((power[:, ::2] + power[:, 1::2]) / 2 + 1e-30).sum(axis=0)
+        self._frames += len(frames)
+
+    def upper_edge_hz(self, sample_rate: int) -> float:
+        """Where the spectrum falls off a cliff and stays empty; Nyquist if it never does."""
+        level_db, width_hz = self._total_db / max(self._frames, 1), sample_rate / 2 / _BANDS
+        if level_db[-1] < _EMPTY_DB:
+            for band in range(int(_LOWEST_EDGE_HZ / width_hz), _BANDS):
+                above_db = level_db[band + max(3, band // 6) :]
+                if len(above_db) and above_db.max() < min(
+                    level_db[band - 1] - _CLIFF_DB, _EMPTY_DB
+                ):
+                    edge_db = level_db[band - 1] - _CLIFF_DB
+                    return float((band + np.argmax(level_db[band:] < edge_db)) * width_hz)
+        return sample_rate / 2

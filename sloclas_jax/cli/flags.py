@@ -31,7 +31,7 @@ def define(values: flags.FlagValues, kind: Any, *, without: Collection[str] = ()
         if field.name not in without:
             default = field.default
             if isinstance(default, tuple):
-                default = [f"{item:g}" for item in default]
+                default = [str(item).removesuffix(".0") for item in default]
             definer = _DEFINERS.get(_plain_type(field), flags.DEFINE_list)
             definer(flag_name(field), default, field.metadata["help"], flag_values=values)
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "train a model, then evaluate it",
     "eval": "score a model on labelled clips",
     "table2": "train the three models of the paper's Table 2",
+    "score": "find events in long recordings",
     "simulate": "render a labelled corpus",
 }
 _HELP = {"-h", "-help", "--help"}
@@ -56,9 +57,10 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if _HELP & set(arguments):
         print(_command_help(command, values))
         return
-    paths = values(list(arguments))[1:]
+    takes_paths = getattr(command, "TAKES_PATHS", False)
+    paths = values(list(arguments), known_only=takes_paths)[1:]
     _keep_compiled_code()
-    if getattr(command, "TAKES_PATHS", False):
+    if takes_paths:
         command.run(values, paths)
     else:
         require(not paths, f"{name} takes only flags, such as --name=value, not: {' '.join(paths)}")

@@ -23,10 +23,15 @@ def run(values: flags.FlagValues) -> None:
     require(values.out, "simulate needs --out")
     settings, out = settings_flags.read(values, SimulateSettings), Path(values.out)
 
-    from sloclas_jax.corpus import folder, simulation
+    from sloclas_jax.corpus import folder, scenes, simulation
 
-    corpus = simulation.simulate(settings)
+    studio = simulation.Studio(settings)
     with files.claim_folder(out):
-        folder.start_simulated(out, {**dataclasses.asdict(settings), "input": corpus.stamp()})
-        folder.write_corpus(corpus, out)
-    print(f"Wrote {len(corpus.clips)} clips to {out}.")
+        folder.start_simulated(out, {**dataclasses.asdict(settings), "input": studio.stamp()})
+        if settings.scene_s:
+            scenes.write_scenes(studio, out)
+            print(f"Wrote {settings.scenes} scene(s) to {out}.")
+        else:
+            corpus = studio.corpus()
+            folder.write_corpus(corpus, out)
+            print(f"Wrote {len(corpus.clips)} clips to {out}.")

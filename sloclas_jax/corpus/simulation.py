@@ -61,16 +61,19 @@ class Studio:
             drawn = (drawn + self.random(_OFFSETS, number).integers(1, 5, len(drawn))) % 360
         return drawn.tolist()
 
-    def play(self, number: int, azimuth_deg: float) -> np.ndarray:
-        """`(microphones, samples)` at a mean power of 1, from the sound's arrival to its end."""
-        dry, response = self.dry(number), self.acoustics.response(azimuth_deg)
-        envelope = np.abs(response).max(axis=0)
-        arrival = int(np.argmax(envelope > envelope.max() / 4))
-        response = response[:, : arrival + len(dry)]
-        size = scipy.fft.next_fast_len(len(dry) + response.shape[1], real=True)
+    def play(self, dry: np.ndarray, azimuth_deg: float) -> np.ndarray:
+        """`(microphones, samples)`, from the sound's arrival to the end of its reverberation."""
+        response = self.acoustics.response(azimuth_deg)
+        length = len(dry) + response.shape[1]
+        size = scipy.fft.next_fast_len(length, real=True)
         wet = scipy.fft.irfft(scipy.fft.rfft(dry, size) * scipy.fft.rfft(response, size), size)
-        wet = wet[:, arrival : arrival + len(dry)]
-        return wet / np.sqrt(np.mean(wet**2))
+        return wet[:, self._arrival : length]
+
+    @functools.cached_property
+    def _arrival(self) -> int:
+        """One delay for all azimuths, so that their responses can be cross-faded."""
+        envelope = np.abs(self.acoustics.response(self.acoustics.azimuths_deg[0])).max(axis=0)
+        return int(np.argmax(envelope > envelope.max() / 4))
 
     def hiss(self, shape: tuple[int, ...], random: Generator) -> np.ndarray:
         return 10 ** (-self.settings.sensor_snr_db / 20) * random.standard_normal(shape, np.float32)
@@ -85,12 +88,34 @@ class Studio:
         return Audio(np.rint(mix.T * gain).astype(np.int16, order="C"), self.acoustics.sample_rate)
 
     def render(self, number: int, take: int, azimuth_deg: float) -> Audio:
-        mix = self.play(number, azimuth_deg)
+        dry = self.dry(number)
+        mix = self.play(dry, azimuth_deg)[:, : len(dry)]
+        mix /= rms(mix)
         mix += self.hiss(mix.shape, self.random(_HISS, number, take))
         if self.noise:
             random = self.random(_NOISE, number, take)
             mix += self.noise.draw(mix.shape[1], random) / self.draw_snr(random)
         return self.record(mix)
+
+    def corpus(self) -> Corpus:
+        clips, takes = [], {}
+        for number, sound in enumerate(self.sounds):
+            for take, azimuth_deg in enumerate(self.azimuths_deg(number)):
+                path = _clip_path(sound, number, take)
+                clips.append(Clip(path, azimuth_deg, sound.class_name, sound.source, sound.fold))
+                takes[path] = (number, take, azimuth_deg)
+        return Corpus(
+            name="a simulated corpus",
+            clips=clips,
+            read=lambda path: self.render(*takes[path]),
+            stamp=self.stamp,
+            array=self.acoustics.array,
+            simulated=True,
+        )
+
+
+def rms(samples: np.ndarray) -> np.float32:
+    return np.float32(np.sqrt(np.mean(np.square(samples))) + 1e-20)
 
 
 def _clip_path(sound: Sound, number: int, take: int) -> str:
@@ -100,23 +125,5 @@ def _clip_path(sound: Sound, number: int, take: int) -> str:
     return f"{folder}/{number:04d}_{name}_{take:02d}.wav"
 
 
-def simulate(settings: SimulateSettings) -> Corpus:
-    studio = Studio(settings)
-    clips, takes = [], {}
-    for number, sound in enumerate(studio.sounds):
-        for take, azimuth_deg in enumerate(studio.azimuths_deg(number)):
-            path = _clip_path(sound, number, take)
-            clips.append(Clip(path, azimuth_deg, sound.class_name, sound.source, sound.fold))
-            takes[path] = (number, take, azimuth_deg)
-    return Corpus(
-        name="a simulated corpus",
-        clips=clips,
-        read=lambda path: studio.render(*takes[path]),
-        stamp=studio.stamp,
-        array=studio.acoustics.array,
-        simulated=True,
-    )
-
-
 def built_in_corpus() -> Corpus:
-    return dataclasses.replace(simulate(BUILT_IN), name=BUILT_IN_NAME)
+    return dataclasses.replace(Studio(BUILT_IN).corpus(), name=BUILT_IN_NAME)

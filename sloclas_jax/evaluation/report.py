@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sloclas_jax import metrics, pages
+from sloclas_jax import files, metrics, pages
 from sloclas_jax.evaluation.results import Result, headline, remarks
 from sloclas_jax.geometry import angular_error_deg
 from sloclas_jax.training.checkpoints import History
@@ -103,8 +103,7 @@ def write_report(out: Path, result: Result, history: History) -> None:
     values = result.metrics()
     lines = {part: curves_of(history, part) for part in ("test", "validation")}
     weight = "" if values["lambda"] is None else f", λ = {values['lambda']:g}"
-    pages.write_page(
-        out / REPORT,
+    page = pages.render_page(
         title=f"{values['model']}{weight}",
         subtitle=f"{values['clips']} clips of {values['data']}. Split: {values['split']}.",
         remarks=remarks(values),
@@ -116,3 +115,4 @@ def write_report(out: Path, result: Result, history: History) -> None:
             *_confusion(result),
         ],
     )
+    files.write_bytes(out / REPORT, page)

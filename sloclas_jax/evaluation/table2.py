@@ -45,8 +45,7 @@ def write_table2(out: Path, measured: list[dict[str, Any]], histories: list[Hist
         column.title: report.curves_of(history, "test")
         for column, history in zip(COLUMNS, histories, strict=True)
     }
-    pages.write_page(
-        out / report.REPORT,
+    page = pages.render_page(
         title="Table 2",
         subtitle=subtitle,
         remarks=remarks(last),
@@ -55,6 +54,7 @@ def write_table2(out: Path, measured: list[dict[str, Any]], histories: list[Hist
             *report.learning_curves(lines),
         ],
     )
+    files.write_bytes(out / report.REPORT, page)
     files.write_json(
         out / "table2.json",
         {c.folder: {"ours": m, "paper": c.paper} for c, m in zip(COLUMNS, measured, strict=True)},

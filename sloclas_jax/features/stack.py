@@ -10,15 +10,20 @@ import numpy as np
 from sloclas_jax.audio.samples import full_scale
 from sloclas_jax.errors import require
 from sloclas_jax.features import tape
-from sloclas_jax.features.framing import Kernel, map_segments
-from sloclas_jax.features.gcc import gcc_kernel
+from sloclas_jax.features.framing import Kernel, Spectra, map_segments, segment_spectra
+from sloclas_jax.features.gcc import correlate, gcc_kernel
 from sloclas_jax.features.mfcc import mfcc_kernel
 from sloclas_jax.geometry import MAX_MICROPHONES
 from sloclas_jax.settings import FeatureSettings
 
 
 def stack_kernel(chunk: jax.Array, settings: FeatureSettings) -> jax.Array:
-    gcc = gcc_kernel(chunk, settings)
+    return stack_rows(chunk, segment_spectra(chunk, settings), settings)
+
+
+def stack_rows(chunk: jax.Array, spectra: Spectra, settings: FeatureSettings) -> jax.Array:
+    """The stack, for a caller that has other uses for the chunk's spectra."""
+    gcc = correlate(spectra, settings)
     return jnp.concatenate([gcc.reshape(len(gcc), -1), mfcc_kernel(chunk, settings)], axis=-1)
 
 

@@ -6,6 +6,7 @@ short clip thus costs one spare row, and a long recording streams in constant me
 """
 
 import functools
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -25,16 +26,27 @@ _MAX_THREADS = 16
 
 
 class Span(NamedTuple):
-    """The rows of a block that belong to one recording; `ends` marks its last span."""
+    """The rows of a block that belong to the next recording; `ends` marks its last span."""
 
-    recording: int
     rows: slice
     ends: bool
 
 
 class Block(NamedTuple):
+    """`first` marks each recording's first row, and `whole` the rows that overhang neither end."""
+
     samples: np.ndarray
     spans: list[Span]
+    first: np.ndarray
+    whole: np.ndarray
+
+
+class _Extent(NamedTuple):
+    """A recording's rows, counted from the start of the buffer."""
+
+    start: int
+    whole_stop: int = sys.maxsize
+    stop: int = sys.maxsize
 
 
 class _Cutter:
@@ -46,28 +58,26 @@ class _Cutter:
         self._buffer = self._allocate()
         self._buffer[: settings.lead] = 0
         self._filled = settings.lead
-        # Each recording's number, and its first and last rows counted from the buffer's start.
-        self._extents: list[tuple[int, int, float]] = []
+        self._extents: list[_Extent] = []
 
-    def add(self, number: int, pieces: Iterable[np.ndarray]) -> Iterator[Block]:
-        hop = self._settings.hop
-        self._extents.append((number, (self._filled - self._settings.lead) // hop, np.inf))
-        samples = 0
+    def add(self, pieces: Iterable[np.ndarray]) -> Iterator[Block]:
+        settings, samples = self._settings, 0
+        self._extents.append(_Extent((self._filled - settings.lead) // settings.hop))
         for piece in pieces:
             samples += len(piece)
             yield from self._write(piece)
-        start, rows = self._extents[-1][1], self._settings.segment_count(samples)
-        self._extents[-1] = (number, start, start + rows)
-        gap = np.zeros(((rows + 1) * hop - samples, self._channels), np.float32)
+        start, rows = self._extents[-1].start, settings.segment_count(samples)
+        whole_rows = (samples + settings.lead - settings.length) // settings.hop + 1
+        self._extents[-1] = _Extent(start, start + whole_rows, start + rows)
+        gap = np.zeros(((rows + 1) * settings.hop - samples, self._channels), np.float32)
         yield from self._write(gap)
 
     def flush(self) -> Iterator[Block]:
         """What is left, in single chunks, so that one short clip does not cost a whole block."""
-        self._buffer[self._filled : self._filled + self._settings.span(chunk_segments())] = 0
-        rest = self._buffer
+        size, rest = chunk_segments(), self._buffer
+        rest[self._filled : self._filled + self._settings.span(size)] = 0
         while self._extents:
-            size = chunk_segments()
-            yield Block(rest[: self._settings.span(size)], self._take_spans(size))
+            yield self._cut(rest, size)
             rest = rest[size * self._settings.hop :]
 
     def _write(self, piece: np.ndarray) -> Iterator[Block]:
@@ -82,20 +92,22 @@ class _Cutter:
                 overlap = full[self._size * self._settings.hop :]
                 self._buffer[: len(overlap)] = overlap
                 self._filled = len(overlap)
-                yield Block(full, self._take_spans(self._size))
+                yield self._cut(full, self._size)
 
-    def _take_spans(self, size: int) -> list[Span]:
-        spans = [
-            Span(number, slice(max(start, 0), int(min(stop, size))), stop <= size)
-            for number, start, stop in self._extents
-            if start < size or stop <= size
-        ]
+    def _cut(self, samples: np.ndarray, size: int) -> Block:
+        """The next `size` rows."""
+        spans, (first, whole) = [], np.zeros((2, size), bool)
+        for start, whole_stop, stop in self._extents:
+            if start < size or stop <= size:
+                spans.append(Span(slice(max(start, 0), min(stop, size)), stop <= size))
+                first[max(start, 0) : max(start + 1, 0)] = True
+                whole[max(start + 1, 0) : max(whole_stop, 0)] = True
         self._extents = [
-            (number, start - size, stop - size)
-            for number, start, stop in self._extents
-            if stop > size
+            _Extent(*(row - size for row in extent))
+            for extent in self._extents
+            if extent.stop > size
         ]
-        return spans
+        return Block(samples[: self._settings.span(size)], spans, first, whole)
 
     def _allocate(self) -> np.ndarray:
         size = 4 * self._settings.span(self._size) * self._channels
@@ -109,8 +121,8 @@ def cut_blocks(
 ) -> Iterator[Block]:
     """Blocks of tape from recordings, each of which comes as pieces of any size."""
     cutter = _Cutter(settings, channels)
-    for number, pieces in enumerate(recordings):
-        yield from cutter.add(number, pieces)
+    for pieces in recordings:
+        yield from cutter.add(pieces)
     yield from cutter.flush()
 
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from sloclas_jax import runs
 from sloclas_jax.audio import band
-from sloclas_jax.audio.samples import as_float
 from sloclas_jax.corpus.clips import Corpus, digest_of
 from sloclas_jax.corpus.ingest import Intake, read_clip, read_clips
 from sloclas_jax.corpus.splits import Split, split_corpus
 from sloclas_jax.errors import require
 from sloclas_jax.features import tape
 from sloclas_jax.features.stack import stack_kernel
-from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings
+from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, feature_rate
+from sloclas_jax.training.array_fit import fit_array
 from sloclas_jax.training.examples import Examples, spool
 
 _BAND_CLIPS = 64
@@ -92,7 +92,11 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
     run = runs.Run(settings, data, trained_on, features, microphones, corpus.array, corpus.classes)
     examples, digests = compute_examples(run, corpus, data.channels, scratch)
     digest = digest_of(list(corpus.clips), corpus.array, digests)
-    run = dataclasses.replace(run, trained_on=dataclasses.replace(trained_on, digest=digest))
+    fitted = (
+        fit_array(examples, split.indices("train"), microphones, features) if features else None
+    )
+    trained_on = dataclasses.replace(trained_on, digest=digest)
+    run = dataclasses.replace(run, trained_on=trained_on, fitted_array=fitted)
     return Prepared(run, corpus, split, examples, digests)
 
 
@@ -103,7 +107,7 @@ def _inspect_audio(
     some = corpus.clips[:: math.ceil(len(corpus.clips) / _BAND_CLIPS)]
     shapes = [(a.sample_rate, a.samples.shape[1]) for a in (corpus.read(c.path) for c in some)]
     own_rate, file_channels = max(shapes, key=shapes.count)
-    rate = settings.sample_rate or 100 * math.ceil(own_rate / 100)
+    rate = settings.sample_rate or feature_rate(own_rate)
     intake = Intake(data.channels, corpus.array, None, rate)
     typical = some[shapes.index((own_rate, file_channels))]
     microphones = len(intake.choose(file_channels, f"{corpus.name}: {typical.path}"))
@@ -111,5 +115,7 @@ def _inspect_audio(
     # A peak at the longest delay needs its far slope too.
     reach = math.ceil(corpus.array.max_delay(rate)) + 2 if corpus.array else 0
     features = FeatureSettings(rate, max(FeatureSettings.max_lag, reach), settings.band_hz)
-    level_db = band.spectrum_db(as_float(read_clip(corpus, clip, intake)[0]) for clip in some)
-    return features, microphones, (0.0, band.upper_edge_hz(level_db, rate))
+    meter = band.Meter()
+    for clip in some:
+        meter.add(read_clip(corpus, clip, intake)[0])
+    return features, microphones, (0.0, meter.upper_edge_hz(rate))

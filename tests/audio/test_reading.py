@@ -74,7 +74,11 @@ def test_resampling_keeps_time_on_every_channel():
     np.testing.assert_allclose(resampled[500:-500], tones(48000)[500:-500], atol=1e-4)
 
 
-@pytest.mark.parametrize(("top_hz", "edge_hz"), [(8000, 8000), (24000, 24000)])
-def test_the_occupied_band_is_measured(top_hz, edge_hz):
-    audio = signals.plane_wave(0, band_hz=(0, top_hz)) + signals.hiss((24000, 4), 1e-5)
-    assert band.upper_edge_hz(band.spectrum_db([audio]), 48000) == pytest.approx(edge_hz, abs=400)
+@pytest.mark.parametrize(
+    ("top_hz", "hiss", "edge_hz"), [(8000, 1e-5, 8000), (8000, 1e-3, 24000), (24000, 0, 24000)]
+)
+def test_the_occupied_band_is_measured(top_hz, hiss, edge_hz):
+    audio = signals.plane_wave(0, band_hz=(0, top_hz)) + signals.hiss((24000, 4), hiss)
+    meter = band.Meter()
+    meter.add(audio)
+    assert meter.upper_edge_hz(48000) == pytest.approx(edge_hz, abs=400)

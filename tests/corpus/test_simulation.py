@@ -9,12 +9,16 @@ import soundfile
 from sloclas_jax import gcc_phat
 from sloclas_jax.corpus import synthesis
 from sloclas_jax.corpus.layouts import open_corpus
-from sloclas_jax.corpus.simulation import Studio, simulate
+from sloclas_jax.corpus.simulation import Studio
 from sloclas_jax.settings import SimulateSettings
 from tests import signals
 from tests.conftest import refusal, sloclas
 
 SMALL = SimulateSettings(sounds_per_class=1, azimuths_per_sound=1, rt60_s=0.15, clip_s=(0.5, 0.5))
+
+
+def simulate(settings):
+    return Studio(settings).corpus()
 
 
 @pytest.fixture

@@ -1,0 +1,73 @@
+"""The paths of moving sources: made up, written and read."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sloclas_jax import tables
+from sloclas_jax.corpus.folder import read_azimuths
+from sloclas_jax.errors import require
+
+STEP_S = 0.02
+# The walker: a person's acceleration and pace, and how often they may stop.
+_WALK_STEP_S, _ACCELERATION_M_S2, _PACE_M_S = 0.1, 0.86, 1.4
+_STOP_EVERY_STEPS, _STOP_CHANCE = 30, 0.2
+
+
+class Track(NamedTuple):
+    """A source's azimuth in the world's frame, and the head's yaw if it turns."""
+
+    time_s: np.ndarray
+    azimuth_deg: np.ndarray
+    head_yaw_deg: np.ndarray | None = None
+
+    def at(self, time_s: np.ndarray) -> "Track":
+        """Interpolated the short way round."""
+
+        def follow(angles_deg: np.ndarray) -> np.ndarray:
+            return np.interp(time_s, self.time_s, np.unwrap(angles_deg, period=360)) % 360
+
+        yaw_deg = None if self.head_yaw_deg is None else follow(self.head_yaw_deg)
+        return Track(time_s, follow(self.azimuth_deg), yaw_deg)
+
+
+def sweep(duration_s: float, speed_deg_s: float, random: Generator) -> Track:
+    time_s = np.arange(0, duration_s + STEP_S, STEP_S)
+    return Track(time_s, (random.uniform(0, 360) + speed_deg_s * time_s) % 360)
+
+
+def walk(duration_s: float, distance_m: float, random: Generator) -> tuple[Track, np.ndarray]:
+    """A random walk in polar coordinates, and its distance, which stays near `distance_m`."""
+    time_s = np.arange(0, duration_s + _WALK_STEP_S, _WALK_STEP_S)
+    radius_m, angle_rad, path = distance_m, random.uniform(0, 2 * np.pi), []
+    velocity = np.zeros(2)  # Outwards and around, in m/s.
+    for step in range(len(time_s)):
+        path.append((np.degrees(angle_rad) % 360, radius_m))
+        velocity += _WALK_STEP_S * random.normal(0, _ACCELERATION_M_S2, 2)
+        velocity /= max(1.0, float(np.linalg.norm(velocity)) / _PACE_M_S)
+        if step % _STOP_EVERY_STEPS == 0:
+            velocity[random.random(2) < _STOP_CHANCE] = 0
+        if not distance_m / 1.5 < radius_m + _WALK_STEP_S * velocity[0] < distance_m * 1.5:
+            velocity[0] *= -1
+        radius_m += _WALK_STEP_S * velocity[0]
+        angle_rad += _WALK_STEP_S * velocity[1] / radius_m
+    azimuth_deg, distances_m = np.transpose(path)
+    return Track(time_s, azimuth_deg), distances_m
+
+
+def write_track(path: Path, track: Track) -> None:
+    columns = {name: values for name, values in track._asdict().items() if values is not None}
+    tables.write_table(path, list(columns), np.transpose(list(columns.values())).round(3).tolist())
+
+
+def read_track(path: Path) -> Track:
+    rows = tables.read_table(path, required=["time_s", "azimuth_deg"])
+    time_s = np.array([row.number("time_s") for row in rows])
+    for row, step_s in zip(rows[1:], np.diff(time_s), strict=True):
+        require(step_s > 0, f"{row.where}: time_s must rise from line to line")
+    yaw_deg = (
+        np.array(read_azimuths(rows, "head_yaw_deg")) if "head_yaw_deg" in rows[0].cells else None
+    )
+    return Track(time_s, np.array(read_azimuths(rows)), yaw_deg)

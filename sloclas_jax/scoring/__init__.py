@@ -1,0 +1,1 @@
+"""From long recordings to tables of events."""

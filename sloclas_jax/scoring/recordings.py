@@ -1,0 +1,195 @@
+"""Scoring recordings from start to end: reading them, and turning what is found into results."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sloclas_jax.audio import band
+from sloclas_jax.audio.resampling import resample_blocks
+from sloclas_jax.errors import InputError
+from sloclas_jax.scoring import scorer
+from sloclas_jax.scoring.method import Method, Verdict
+from sloclas_jax.settings import HOP_S
+from sloclas_jax.tracking.events import Candidate, Pool
+from sloclas_jax.tracking.frames import Frames, FrameTracker, centre_s
+
+_READ_SAMPLES = 1 << 20
+# Beyond this, a sample's power would overflow.
+_HUGE = 1e12
+# Segments that overhang a recording are never active, so an event this near an end reaches it.
+_EDGE_S = 0.2
+
+
+class Source(Protocol):
+    """An open recording, such as an `AudioFile`."""
+
+    name: object
+    sample_rate: int
+    channels: int
+    damage: str | None
+
+    def blocks(self, frames: int) -> Iterator[np.ndarray]: ...
+
+
+Opener = Callable[[], AbstractContextManager[Source]]
+
+
+class Event(NamedTuple):
+    """`azimuth_confidence` is the chance that the azimuth is within 10°."""
+
+    start_s: float
+    end_s: float
+    azimuth_deg: float
+    azimuth_confidence: float
+    class_name: str | None
+    class_probability: float | None
+
+    def without_class(self) -> "Event":
+        return self._replace(class_name=None, class_probability=None)
+
+
+@dataclasses.dataclass
+class Result:
+    """One recording's outcome. `edges` keeps the pools of events that may go on in another file."""
+
+    duration_s: float = 0.0
+    sample_rate: int = 0
+    events: list[Event] = dataclasses.field(default_factory=list)
+    edges: dict[int, Pool] = dataclasses.field(default_factory=dict)
+    error: str | None = None
+    damage: str | None = None
+    no_class: str | None = None
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.error else "recovered" if self.damage else "ok"
+
+    @property
+    def message(self) -> str:
+        return self.error or "; ".join(filter(None, [self.damage, self.no_class]))
+
+
+class Progress(NamedTuple):
+    """More of one recording. `result` comes with the last of it."""
+
+    recording: int
+    seconds: float
+    frames: list[Frames]
+    result: Result | None
+
+
+def read_pieces(method: Method, source: Source, result: Result) -> Iterator[np.ndarray]:
+    """The source as the scorer takes it. What reading shows goes into `result`."""
+    intake = method.intake
+    channels = intake.choose(source.channels, source.name)
+    result.sample_rate = source.sample_rate
+    meter = band.Meter() if method.lacking_band(0) else None
+
+    def picked() -> Iterator[np.ndarray]:
+        samples = 0
+        for piece in source.blocks(_READ_SAMPLES // source.channels):
+            if channels != tuple(range(source.channels)):
+                piece = piece[:, channels]
+            if piece.dtype.kind == "f" and not -_HUGE < piece.min() <= piece.max() < _HUGE:
+                piece = np.where(np.abs(piece) < _HUGE, piece, 0)
+                result.damage = "samples that are NaN or infinite were taken as 0"
+            if meter:
+                meter.add(piece)
+            samples += len(piece)
+            result.duration_s = samples / source.sample_rate
+            yield piece
+
+    yield from resample_blocks(
+        picked(), from_rate=source.sample_rate, to_rate=intake.sample_rate, channels=len(channels)
+    )
+    result.damage = source.damage or result.damage
+    if not result.duration_s:
+        raise InputError(f"{source.name}: {result.damage or 'holds no samples'}")
+    if meter:
+        result.no_class = method.lacking_band(meter.upper_edge_hz(source.sample_rate))
+
+
+@dataclasses.dataclass
+class _Recording:
+    """One recording on its way through the scorer."""
+
+    number: int
+    method: Method
+    tracker: FrameTracker
+    result: Result = dataclasses.field(default_factory=Result)
+    closer: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
+    source: Source | None = None
+
+    @classmethod
+    def open(cls, number: int, opener: Opener, method: Method) -> "_Recording":
+        recording = cls(number, method, FrameTracker(method.filter))
+        with recording._noting_failure():
+            recording.source = recording.closer.enter_context(opener())
+            recording.method = method.at_rate(recording.source.sample_rate)
+        return recording
+
+    def pieces(self) -> Iterator[np.ndarray]:
+        with self._noting_failure(), self.closer:
+            if self.source:
+                yield from read_pieces(self.method, self.source, self.result)
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.result.error = str(error)
+
+    def advance(self, update: scorer.Update, verdicts: Iterator[Verdict]) -> Progress:
+        for candidate, verdict in zip(update.events, verdicts, strict=False):
+            self._keep(candidate, verdict)
+        frames = []
+        if update.scores is not None:
+            settled = self.tracker.feed(update.scores, update.active, ends=update.ends)
+            frames = [Frames(*each[:2], *map(self.method.fold, each[2:])) for each in settled]
+        result = self._finish() if update.ends else None
+        return Progress(self.number, len(update.active) * HOP_S, frames, result)
+
+    def _keep(self, candidate: Candidate, verdict: Verdict) -> None:
+        start_s, end_s = centre_s(candidate.first), centre_s(candidate.last) + HOP_S / 2
+        if candidate.open_ended or start_s <= self.method.settings.max_gap_s + _EDGE_S:
+            self.result.edges[len(self.result.events)] = candidate.pool
+        self.result.events.append(Event(start_s if start_s > _EDGE_S else 0.0, end_s, *verdict))
+
+    def _finish(self) -> Result:
+        result = self.result
+        if result.error:
+            return Result(error=result.error)
+        for index, event in enumerate(result.events):
+            if event.end_s > result.duration_s - _EDGE_S:
+                event = event._replace(end_s=result.duration_s)
+            result.events[index] = event.without_class() if result.no_class else event
+        return result
+
+
+def score_recordings(method: Method, openers: Iterable[Opener]) -> Iterator[Progress]:
+    """Scores recordings in order, those of one rate on one tape. A bad one fails alone."""
+    recordings = (_Recording.open(number, opener, method) for number, opener in enumerate(openers))
+    for at_rate, group in itertools.groupby(recordings, key=lambda recording: recording.method):
+        yield from _score_tape(at_rate, group)
+
+
+def _score_tape(method: Method, recordings: Iterator[_Recording]) -> Iterator[Progress]:
+    under_way: collections.deque[_Recording] = collections.deque()
+
+    def pieces() -> Iterator[Iterator[np.ndarray]]:
+        for recording in recordings:
+            under_way.append(recording)
+            yield recording.pieces()
+
+    for updates in scorer.stream(method, pieces(), scores=method.settings.frames):
+        verdicts = iter(method.judge([event.pool for each in updates for event in each.events]))
+        for update in updates:
+            recording = under_way.popleft() if update.ends else under_way[0]
+            yield recording.advance(update, verdicts)

@@ -1,0 +1,120 @@
+"""The streaming scorer: blocks of samples in, frames and events out, in constant memory.
+
+Each block of tape goes through two compiled steps. `_measure` depends on nothing else, so blocks
+take it side by side. `_follow` carries the noise floor and the belief on, so they take it in turn.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sloclas_jax import parallel
+from sloclas_jax.features import tape
+from sloclas_jax.features.framing import map_chunks, segment_spectra
+from sloclas_jax.features.stack import stack_rows
+from sloclas_jax.features.steering import Bands, Steering
+from sloclas_jax.geometry import AZIMUTH_BINS
+from sloclas_jax.models.slcnet import SLCnet
+from sloclas_jax.scoring.method import Method
+from sloclas_jax.settings import HOP_S, FeatureSettings, FilterSettings
+from sloclas_jax.tracking import activity, bayes, headings, localiser
+from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
+
+
+class Update(NamedTuple):
+    """News of one recording: its next segments, and the events that have ended.
+
+    `scores` are the segments' log-likelihoods of each azimuth, if they were asked for.
+    """
+
+    active: np.ndarray
+    scores: np.ndarray | None
+    events: list[Candidate]
+    ends: bool
+
+
+class _Measured(NamedTuple):
+    bands: Bands
+    embedding: jax.Array
+    direction: jax.Array | None
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _measure(
+    steering: Steering, model: SLCnet | None, directions: bool, variables: Any, samples: jax.Array
+) -> _Measured:
+    def kernel(chunk: jax.Array, settings: FeatureSettings) -> tuple[Bands, jax.Array | None]:
+        spectra = segment_spectra(chunk, settings)
+        return steering.measure(spectra), stack_rows(chunk, spectra, settings) if model else None
+
+    bands, features = map_chunks(kernel, samples, steering.settings)
+    if model is None:
+        return _Measured(bands, bands.power[:, :0], None)
+    network = model.bind(variables)
+    embedding = network.embed(features)
+    direction = network.heads(embedding).direction / variables["temperature"]["direction"]
+    return _Measured(bands, embedding, direction if directions else None)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _follow(
+    steering: Steering,
+    settings: FilterSettings,
+    state: tuple[jax.Array, jax.Array],
+    bands: Bands,
+    restart: jax.Array,
+    whole: jax.Array,
+) -> tuple[tuple[jax.Array, jax.Array], activity.Evidence, jax.Array]:
+    floor_db, belief = state
+    evidence, floor_db = activity.detect(steering, bands, floor_db, restart, whole)
+    scores = localiser.log_likelihoods(steering, evidence.response, evidence.weights)
+    beliefs, belief = bayes.bayes_filter(
+        scores, mask=evidence.active, state=belief, restart=restart, settings=settings
+    )
+    heading_deg = steering.array.fold(headings.peak_deg(jnp.asarray(beliefs)))
+    return (floor_db, belief), evidence, heading_deg
+
+
+def stream(
+    method: Method, recordings: Iterable[Iterable[np.ndarray]], *, scores: bool = False
+) -> Iterator[list[Update]]:
+    """Scores recordings, each given as pieces of the method's channels at the method's rate.
+
+    Each block gives an update for each recording in it, in order.
+    """
+    steering, run = method.steering, method.run
+    model, variables = (run.model, method.variables) if run else (None, None)
+    directions = scores and method.uses_network_direction
+
+    def measure(block: tape.Block) -> tuple[_Measured, tape.Block]:
+        measured = _measure(steering, model, directions, variables, block.samples)
+        return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
+
+    blocks = parallel.prefetch(tape.cut_blocks(recordings, steering.settings, len(steering.array)))
+    state = activity.initial_floor(steering), np.ones(AZIMUTH_BINS, np.float32)
+    max_gap = round(method.settings.max_gap_s / HOP_S)
+    finder = EventFinder(max_gap)
+    for measured, block in parallel.ordered_map(measure, blocks, threads=tape.thread_count()):
+        state, *found = _follow(
+            steering, method.filter, state, measured.bands, block.first, block.whole
+        )
+        (evidence, heading_deg), embedding = jax.tree.map(np.asarray, (found, measured.embedding))
+        all_scores = None
+        if scores:
+            network = np.asarray(measured.direction) if directions else None
+            all_scores = method.combine(evidence.response, evidence.weights, network)
+        updates = []
+        for rows, ends in block.spans:
+            pool = Pool(evidence.response[rows], evidence.weights[rows], embedding[rows])
+            active = evidence.active[rows]
+            events = finder.feed(pool, active, evidence.strong[rows], heading_deg[rows])
+            if ends:
+                events, finder = events + finder.finish(), EventFinder(max_gap)
+            updates.append(
+                Update(active, None if all_scores is None else all_scores[rows], events, ends)
+            )
+        yield updates

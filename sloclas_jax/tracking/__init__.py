@@ -1,0 +1,1 @@
+"""Following a direction through time, and cutting it into events."""

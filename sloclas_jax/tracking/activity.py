@@ -1,0 +1,113 @@
+"""Which segments hold a sound from some direction, and how much each band counts.
+
+A sound shows in one of two ways. It rises above the noise floor, and the bands that rose agree on
+a direction. Or it has gone on so long that it is the floor, and then all bands agree. Only ratios
+are used, so the recording's gain does not matter.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sloclas_jax.features.steering import SILENCE, Bands, Steering
+
+# A band counts from this height above the floor, and in full from the second.
+_RAMP_DB = (3.0, 11.0)
+_FLOOR_WEIGHT, _STEADY_WEIGHT = 0.002, 0.25
+# Each segment, the floor moves this share of the way down or up, but rises at most 1 dB a second.
+_FALL, _RISE, _MAX_RISE_DB = 0.2, 0.05, 0.08
+# A tone is not part of the floor beyond this height above the bands around it.
+_TONE_DB = 12.0
+_STEADY_BAND_HZ = (280.0, 8000.0)
+# Heights of the highest band, or of the whole, at which a rise is audible, and clear.
+_AUDIBLE_DB, _CLEAR_DB = (9.0, 1.5), (15.0, 3.0)
+# Real rooms are this coherent with no source at all. A sound must beat that by some deviations.
+_QUIET_COHERENCE = 0.06
+_ACTIVE_DEVIATIONS, _STRONG_DEVIATIONS = 3.5, 5.0
+_SILENT_DB = 10 * np.log10(SILENCE) + 1
+
+
+class Evidence(NamedTuple):
+    """For each segment. An `active` one can extend an event; only `strong` ones make one."""
+
+    response: Any
+    weights: Any
+    active: Any
+    strong: Any
+
+
+def level_db(power: Any) -> Any:
+    return 10 * power.__array_namespace__().log10(power + SILENCE)
+
+
+def band_weights(height_db: Any) -> Any:
+    """From each band's height above the noise floor, for NumPy or JAX."""
+    low, high = _RAMP_DB
+    return _FLOOR_WEIGHT + ((height_db - low) / (high - low)).clip(0, 1)
+
+
+def without_tones(floor_db: Any) -> Any:
+    xp, bands = floor_db.__array_namespace__(), floor_db.shape[-1]
+    wide = xp.concatenate([floor_db[..., :2], floor_db, floor_db[..., -2:]], axis=-1)
+    return xp.minimum(floor_db, xp.maximum(wide[..., :bands], wide[..., 4:]) + _TONE_DB)
+
+
+def initial_floor(steering: Steering) -> np.ndarray:
+    return np.full(len(steering.bins), np.inf, np.float32)
+
+
+def _follow_floor(
+    floor_db: jax.Array, levels_db: jax.Array, restart: jax.Array, whole: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The last floor, and the one that each segment met. Infinite until there is any sound."""
+
+    def step(floor: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        level, fresh, usable = inputs
+        floor = jnp.where(fresh, jnp.inf, floor)
+        gap = level - floor
+        moved = floor + jnp.where(gap < 0, _FALL * gap, jnp.minimum(_RISE * gap, _MAX_RISE_DB))
+        moved = jnp.where(floor == jnp.inf, level, moved)
+        return jnp.where(usable & (level > _SILENT_DB), moved, floor), floor
+
+    return jax.lax.scan(step, floor_db, (levels_db, restart, whole))
+
+
+def _deviations(steering: Steering, response: jax.Array, weights: Any) -> jax.Array:
+    """How far the response's peak is above a quiet room's."""
+    quiet = _QUIET_COHERENCE * (weights * steering.scatter).sum(axis=-1)
+    return (response.max(axis=-1) - quiet) / steering.deviation(weights)
+
+
+def detect(
+    steering: Steering, bands: Bands, floor_db: jax.Array, restart: jax.Array, whole: jax.Array
+) -> tuple[Evidence, jax.Array]:
+    """The evidence in some segments, and the floor to go on with.
+
+    `restart` marks a recording's first segment. `whole` marks those that lie wholly within one:
+    the step at either end of a recording is a click on all channels.
+    """
+    levels_db = level_db(bands.power)
+    floor_db, floors_db = _follow_floor(floor_db, levels_db, restart, whole)
+    floors_db = without_tones(jnp.where(floors_db == jnp.inf, levels_db, floors_db))
+    height_db = levels_db - floors_db
+    total_db = level_db(bands.power.sum(axis=-1)) - level_db((10 ** (floors_db / 10)).sum(axis=-1))
+    audible, clear = (
+        (height_db.max(axis=-1) > band_db) | (total_db > whole_db)
+        for band_db, whole_db in (_AUDIBLE_DB, _CLEAR_DB)
+    )
+
+    low_hz, high_hz = _STEADY_BAND_HZ
+    even = ((low_hz < steering.centres_hz) & (steering.centres_hz < high_hz)).astype(np.float32)
+    steady_response = steering.respond(bands.coherence, jnp.broadcast_to(even, levels_db.shape))
+    steady = _deviations(steering, steady_response, even)
+
+    # With nothing above the floor to go by, every band has its say.
+    lasting = (steady > _ACTIVE_DEVIATIONS) & ~clear
+    weights = band_weights(height_db) + _STEADY_WEIGHT * lasting[:, None]
+    response = steering.respond(bands.coherence, weights)
+    rising = _deviations(steering, response, weights)
+    active = whole & (lasting | (audible & (rising > _ACTIVE_DEVIATIONS)))
+    strong = active & (jnp.where(clear, rising, steady) > _STRONG_DEVIATIONS)
+    return Evidence(response, weights, active, strong), floor_db

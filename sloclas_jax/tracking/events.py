@@ -1,0 +1,126 @@
+"""Gathering active segments into events: one for each direction, across short gaps."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg
+
+# A segment joins an event that is this close, or whose direction fits it nearly as well as its own.
+_SAME_DEG, _SAME_SHARE = 15.0, 0.8
+_STRONG_SEGMENTS = 2
+# Recorders often start with a thump, which alone makes no event.
+_SETTLING_SEGMENTS = 2
+
+
+class Pool(NamedTuple):
+    """What is kept of some segments: two sums, and the maximum of a network's embeddings."""
+
+    response: np.ndarray
+    weights: np.ndarray
+    embedding: np.ndarray
+
+    def over(self, rows: list[int]) -> "Pool":
+        """Pools some rows of per-segment values."""
+        contiguous = rows[-1] - rows[0] == len(rows) - 1
+        chosen = slice(rows[0], rows[-1] + 1) if contiguous else np.array(rows)
+        return Pool(
+            self.response[chosen].sum(axis=0, dtype=float),
+            self.weights[chosen].sum(axis=0, dtype=float),
+            self.embedding[chosen].max(axis=0),
+        )
+
+    def merge(self, other: "Pool") -> "Pool":
+        return Pool(
+            self.response + other.response,
+            self.weights + other.weights,
+            np.maximum(self.embedding, other.embedding),
+        )
+
+
+# Broadcasts against any pool, and changes none.
+_EMPTY = Pool(np.zeros(1), np.zeros(1), np.full(1, -np.inf, np.float32))
+
+
+def same_direction(heading_deg: float, other_deg: float, response: np.ndarray) -> bool:
+    """Whether a sound with this heading and response could be coming from the other azimuth."""
+    if angular_error_deg(heading_deg, other_deg) <= _SAME_DEG:
+        return True
+    own, other = (response[round(angle) % AZIMUTH_BINS] for angle in (heading_deg, other_deg))
+    return bool(other >= _SAME_SHARE * own)
+
+
+@dataclasses.dataclass
+class Candidate:
+    """An event in the making: its first and last segments, and all that they hold."""
+
+    first: int
+    last: int
+    heading_deg: float
+    pool: Pool = _EMPTY
+    open_ended: bool = False
+    strong: int = 0
+    pull: complex = 0
+    unpooled: list[int] = dataclasses.field(default_factory=list)
+
+    def add(
+        self, segment: int, row: int, heading_deg: float, strength: float, strong: bool
+    ) -> None:
+        self.last = segment
+        self.strong += strong and segment >= _SETTLING_SEGMENTS
+        angle = math.radians(heading_deg)
+        self.pull += strength * complex(math.cos(angle), math.sin(angle))
+        self.heading_deg = math.degrees(math.atan2(self.pull.imag, self.pull.real))
+        self.unpooled.append(row)
+
+
+class EventFinder:
+    """Follows one recording. Its events do not depend on how the segments are handed over."""
+
+    def __init__(self, max_gap: int) -> None:
+        self._max_gap = max_gap
+        self._open: list[Candidate] = []
+        self.segments = 0
+
+    def feed(
+        self, rows: Pool, active: np.ndarray, strong: np.ndarray, heading_deg: np.ndarray
+    ) -> list[Candidate]:
+        """Takes the next segments, and gives the events that have ended."""
+        found = np.flatnonzero(active)
+        strengths = rows.response.max(axis=-1)
+        columns = (column[found].tolist() for column in (heading_deg, strengths, strong))
+        for row, heading, strength, is_strong in zip(found.tolist(), *columns, strict=True):
+            segment = self.segments + row
+            event = self._event_for(segment, heading, rows.response[row])
+            event.add(segment, row, heading, strength, is_strong)
+        self.segments += len(active)
+        for event in self._open:
+            if event.unpooled:
+                event.pool, event.unpooled = event.pool.merge(rows.over(event.unpooled)), []
+        ended = [event for event in self._open if not self._reaches(event, self.segments)]
+        self._open = [event for event in self._open if self._reaches(event, self.segments)]
+        return _confirmed(ended)
+
+    def finish(self) -> list[Candidate]:
+        """The events that the recording ended too soon to close."""
+        return [dataclasses.replace(event, open_ended=True) for event in _confirmed(self._open)]
+
+    def _reaches(self, event: Candidate, segment: int) -> bool:
+        return segment - event.last - 1 <= self._max_gap
+
+    def _event_for(self, segment: int, heading_deg: float, response: np.ndarray) -> Candidate:
+        """The oldest open event in this direction, or a new one."""
+        for event in self._open:
+            if self._reaches(event, segment) and same_direction(
+                heading_deg, event.heading_deg, response
+            ):
+                return event
+        self._open.append(Candidate(segment, segment, heading_deg))
+        return self._open[-1]
+
+
+def _confirmed(events: Iterable[Candidate]) -> list[Candidate]:
+    return [event for event in events if event.strong >= _STRONG_SEGMENTS]

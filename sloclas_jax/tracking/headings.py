@@ -1,0 +1,54 @@
+"""Headings from scores round the circle, and the moving average that the filter is judged by."""
+
+from typing import Any
+
+import numpy as np
+
+from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg
+
+CONFIDENCE_RADIUS_DEG = 10.0
+
+
+def peak_deg(scores: Any) -> Any:
+    """The azimuth of the highest bin, refined by a parabola through it and its neighbours.
+
+    For NumPy or JAX.
+
+    >>> scores = np.zeros(360)
+    >>> scores[[359, 0]] = 1
+    >>> float(peak_deg(scores))
+    359.5
+    """
+    xp, bins = scores.__array_namespace__(), scores.shape[-1]
+    top = scores.argmax(axis=-1)
+    around = xp.take_along_axis(scores, (top[..., None] + xp.arange(-1, 2)) % bins, axis=-1)
+    before, at, after = (around[..., index] for index in range(3))
+    shift = (after - before) / (2 * xp.maximum(2 * at - before - after, 1e-30))
+    return (top + shift) * (360 / bins) % 360
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def near(azimuths_deg: np.ndarray, heading_deg: Any) -> np.ndarray:
+    """Which azimuths count as right for each heading."""
+    return (
+        angular_error_deg(azimuths_deg, np.asarray(heading_deg)[..., None]) <= CONFIDENCE_RADIUS_DEG
+    )
+
+
+BIN_AZIMUTHS_DEG = np.arange(AZIMUTH_BINS, dtype=float)
+
+
+def moving_average_deg(heading_deg: np.ndarray, mask: np.ndarray, *, window: int = 5) -> np.ndarray:
+    """The circular mean of the last `window` headings that `mask` marks; NaN before the first.
+
+    >>> moving_average_deg(np.array([350.0, 90.0, 20.0]), np.array([True, False, True])).round()
+    array([350., 350.,   5.])
+    """
+    totals = np.concatenate([[0], np.cumsum(np.exp(1j * np.radians(heading_deg[mask])))])
+    seen = np.cumsum(mask)
+    mean = totals[seen] - totals[np.maximum(seen - window, 0)]
+    return np.where(seen > 0, np.degrees(np.angle(mean)) % 360, np.nan)

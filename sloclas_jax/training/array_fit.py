@@ -1,0 +1,68 @@
+"""The array that the training clips imply, in their labels' frame.
+
+SLoClas does not say where its zero is, and a solid body makes an array act larger than it is. So
+scoring steers by the delays that were heard, not by those on the drawing.
+"""
+
+import numpy as np
+
+from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
+from sloclas_jax.settings import FeatureSettings
+from sloclas_jax.training.examples import Examples
+
+_GRID_DEG = 5
+_MAX_CLIPS = 4000
+# The azimuths must spread over the circle, and the delays follow a plane wave's this closely.
+_MIN_SPREAD, _MAX_MISFIT = 0.25, 0.15
+
+
+def fit_array(
+    examples: Examples, clips: np.ndarray, microphones: int, settings: FeatureSettings
+) -> MicArray | None:
+    """None if the clips cannot decide, or no array explains them."""
+    first, second = np.triu_indices(microphones, 1)
+    clips = clips[:: len(clips) // _MAX_CLIPS + 1]
+    cells, members = np.unique(
+        np.rint(examples.azimuth_deg[clips] / _GRID_DEG), return_inverse=True
+    )
+    gcc = np.zeros((len(cells), len(first), 2 * settings.max_lag + 1))
+    towards = np.zeros((len(cells), 2))
+    for cell, clip, start in zip(members, clips, examples.starts[clips], strict=True):
+        rows = examples.table[start : start + examples.lengths[clip], : gcc[0].size]
+        gcc[cell] += rows.mean(axis=0).reshape(gcc[0].shape)
+        towards[cell] += unit_vectors(examples.azimuth_deg[clip])[:2]
+    counts = np.bincount(members)
+    gcc, towards = gcc / counts[:, None, None], towards / counts[:, None]
+    spread = np.linalg.svd(towards, compute_uv=False)
+    if len(cells) < 3 or spread[1] < _MIN_SPREAD * spread[0]:
+        return None
+
+    # Noise from a fixed place is the same at every azimuth, so try without that part too.
+    fits = [_fit_baselines(towards, _peak_lags(g)) for g in (gcc, gcc - gcc.mean(axis=0))]
+    misfit, baselines = min(fits, key=lambda fit: fit[0])
+    if not misfit <= _MAX_MISFIT:
+        return None
+    offsets = np.zeros((microphones, microphones, 3))
+    offsets[first, second, :2] = baselines * SPEED_OF_SOUND_M_S / settings.sample_rate
+    positions = (offsets - offsets.swapaxes(0, 1)).mean(axis=0)
+    array = MicArray(tuple(map(tuple, positions.round(5).tolist())))
+    return array if np.count_nonzero(array.distances_m < 1e-3) == microphones else None
+
+
+def _peak_lags(gcc: np.ndarray) -> np.ndarray:
+    fine = 16
+    lags = gcc.shape[-1]
+    return np.fft.irfft(np.fft.rfft(gcc), fine * lags).argmax(axis=-1) / fine - lags // 2
+
+
+def _fit_baselines(towards: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray]:
+    """Each pair's lag is its baseline along the direction. Reweighting discounts stray peaks."""
+    weights = np.ones_like(lags)
+    for _ in range(20):
+        normal = np.einsum("ap,ai,aj->pij", weights, towards, towards)
+        moments = np.einsum("ap,ai->pi", weights * lags, towards)
+        baselines = np.linalg.solve(normal, moments[..., None])[..., 0]
+        residuals = np.abs(lags - towards @ baselines.T)
+        weights = 1 / np.maximum(residuals, 0.1)
+    size = np.sqrt(np.mean((towards @ baselines.T) ** 2))
+    return float(np.median(residuals) / (size + 1e-9)) if size > 0.1 else np.inf, baselines
