@@ -204,6 +204,7 @@ class SimulateSettings:
     rt60_s: float = _setting(0.3, "Reverberation time; 0 is anechoic.")
     distance_m: float = _setting(1.5, "From the array to the source.")
     elevation_deg: float = _setting(0.0, "Of the source, above the array's plane.")
+    rooms: int = _setting(1, "Share the clips among this many rooms: that one, and random ones.")
     azimuths_deg: tuple[float, ...] | None = _setting(
         None, "The azimuths to draw from. Default: every 5 degrees, or the responses'."
     )
@@ -215,7 +216,7 @@ class SimulateSettings:
         (0.0, 90.0, 180.0, 270.0), "Where the noise may come from."
     )
     snr_db: tuple[float, ...] = _setting((5.0,), "Of the sound over the noise: DB, or LOW,HIGH.")
-    sensor_snr_db: float = _setting(30.0, "Of the sound over each microphone's own hiss.")
+    sensor_snr_db: tuple[float, ...] = _setting((30.0,), "Likewise, over each microphone's hiss.")
     scene_s: float | None = _setting(None, "Render scenes of this length, in place of clips.")
     scenes: int = _setting(1, "How many scenes.")
     sounds_per_minute: float = _setting(8.0, "In a scene of still sources.")
@@ -235,6 +236,12 @@ class SimulateSettings:
         require(self.distance_m > 0, "--distance_m must be positive")
         require(abs(self.elevation_deg) < 90, "--elevation_deg must be between -90 and 90")
         require(len(self.snr_db) in (1, 2), "--snr_db must be DB or LOW,HIGH")
+        require(len(self.sensor_snr_db) in (1, 2), "--sensor_snr_db must be DB or LOW,HIGH")
+        require(self.rooms >= 1, "--rooms must be at least 1")
+        require(
+            self.rooms == 1 or not (self.responses or self.scene_s),
+            "--rooms goes with neither --responses nor --scene_s",
+        )
         require(self.noise or not self.diffuse, "--diffuse needs --noise")
         require(self.responses or not self.channels, "--channels needs --responses")
         require(self.motion in MOTIONS, f"--motion must be one of {', '.join(MOTIONS)}")

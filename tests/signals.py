@@ -67,3 +67,23 @@ def write_sloclas(root, *, sounds=6, azimuths=(5, 90, 360), shuffled=False):
             tree / f"Unsegmented_Noise/{name}_Deg.wav", plane_wave(azimuth, rate=16000), 16000
         )
     return tree
+
+
+def diffuse(seconds, rate=16000, *, seed=7):
+    """Noise of RMS 0.005 with the coherence of a diffuse field."""
+    count = round(seconds * rate)
+    frequencies_hz = np.fft.rfftfreq(count, 1 / rate)
+    distances_m = np.linalg.norm(RESPEAKER_M[:, None] - RESPEAKER_M, axis=-1)
+    coherence = np.sinc(2 * frequencies_hz[:, None, None] * distances_m / 343)
+    mixing = np.linalg.cholesky(coherence + 1e-6 * np.eye(4))
+    spectra = np.fft.rfft(hiss((count, 4), 0.005, seed), axis=0)
+    return np.fft.irfft(np.einsum("fij,fj->fi", mixing, spectra), count, axis=0).astype(np.float32)
+
+
+def scene(cues, seconds, rate=16000, *, seed=7):
+    """Plane waves over diffuse noise. Each cue is (start_s, length_s, azimuth_deg, class)."""
+    audio = diffuse(seconds, rate, seed=seed)
+    for number, (start_s, length_s, azimuth_deg, name) in enumerate(cues):
+        sound = plane_wave(azimuth_deg, length_s, rate, seed=500 + number, band_hz=BANDS_HZ[name])
+        audio[round(start_s * rate) :][: len(sound)] += sound
+    return audio

@@ -46,7 +46,14 @@ def test_kernels_and_the_loop_import_without_io_libraries():
         "apache_beam",
         "tensorboardX",
     ]
-    modules = ["audio.resampling", "features.stack", "models.slcnet", "training.loop"]
+    modules = [
+        "audio.resampling",
+        "features.stack",
+        "models.slcnet",
+        "tracking.localiser",
+        "tracking.frames",
+        "training.loop",
+    ]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
     code += "".join(f"import sloclas_jax.{module}\n" for module in modules)
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -50,6 +50,10 @@ def _survey(corpus: Corpus) -> _Survey:
         return samples.shape, samples.dtype
 
     require(not corpus.holds_features, f"{corpus.name}: holds no audio; give it to --corpus")
+    require(
+        not any(clip.track for clip in corpus.clips),
+        f"{corpus.name}: has moving sources, which a dataset cannot hold; give it to --corpus",
+    )
     paths = [clip.path for clip in (*corpus.clips, *corpus.noise)]
     shapes, dtypes = zip(*parallel.ordered_map(describe, paths), strict=True)
     for path, shape in zip(paths, shapes, strict=True):

@@ -30,7 +30,7 @@ class Corpus:
     """Clips, and a way to read each by its path, from any thread.
 
     `read` gives audio, unless `holds_features`: then its samples are the clip's feature rows.
-    `stamp` is a quick summary that changes when the input does.
+    `stamp` is a quick summary that changes when the input does. Tracks lie under `folder`.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Corpus:
     read: Callable[[str], Audio]
     stamp: Callable[[], str]
     array: MicArray | None = None
+    folder: Path | None = None
     noise: Sequence[Clip] = ()
     simulated: bool = False
     is_sloclas: bool = False

@@ -74,6 +74,7 @@ def open_folder(table: Path) -> Corpus:
         read=lambda path: read_audio(folder / path),
         stamp=lambda: digest_of(clips, array, file_states(folder / clip.path for clip in clips)),
         array=array,
+        folder=folder,
         simulated=(folder / SIMULATION).exists(),
     )
 

@@ -27,13 +27,13 @@ class Noise:
         self.files = [sound.file for sound in sounds if sound.file]
         self._recordings = [sound.mono(acoustics.sample_rate) for sound in sounds]
 
-    def draw(self, length: int, random: Generator) -> np.ndarray:
+    def draw(self, length: int, random: Generator, room: int = 0) -> np.ndarray:
         """At a mean power of 1."""
         if self._settings.diffuse:
             paths = self._diffuse_mixing
         else:
             azimuth_deg = random.choice(self._settings.noise_azimuths_deg) % 360
-            paths = self._acoustics.response(float(azimuth_deg))[None]
+            paths = self._acoustics.response(float(azimuth_deg), room)[None]
         # Convolving "valid" leaves no fade-in.
         noise = np.sum(
             [

@@ -12,7 +12,7 @@ from sloclas_jax import files, parallel, tables
 from sloclas_jax.audio.samples import Audio
 from sloclas_jax.corpus import folder, tracks
 from sloclas_jax.corpus.clips import Clip
-from sloclas_jax.corpus.simulation import Studio, rms
+from sloclas_jax.corpus.simulation import Studio, draw_ratio, rms
 from sloclas_jax.errors import require
 
 SOUNDS = "sounds.csv"
@@ -42,7 +42,7 @@ def render_scene(studio: Studio, number: int, order: Iterator[int]) -> Scene:
     settings, random = studio.settings, studio.random(_SCENE, number)
     assert settings.scene_s is not None
     length = round(settings.scene_s * studio.acoustics.sample_rate)
-    shape = (len(studio.acoustics.response(studio.acoustics.azimuths_deg[0])), length)
+    shape = (len(studio.acoustics.response(studio.acoustics.azimuths_deg[0], 0)), length)
     mix = studio.hiss(shape, random)
     if studio.noise:
         mix += studio.noise.draw(length, random)
@@ -52,7 +52,7 @@ def render_scene(studio: Studio, number: int, order: Iterator[int]) -> Scene:
 
 
 def _level(studio: Studio, random: Generator) -> float:
-    return studio.draw_snr(random) if studio.noise else 1.0
+    return draw_ratio(studio.settings.snr_db, random) if studio.noise else 1.0
 
 
 def _add(mix: np.ndarray, start: int, wet: np.ndarray) -> None:

@@ -37,6 +37,7 @@ class Studio:
         self.acoustics: Acoustics = open_acoustics(settings)
         self.noise = Noise(settings.noise, settings, self.acoustics) if settings.noise else None
         self.dry = functools.lru_cache(maxsize=64)(self._dry)
+        self.arrival = functools.cache(self._arrival)
 
     def random(self, *key: int) -> Generator:
         return np.random.default_rng([self.settings.seed, *key])
@@ -61,26 +62,23 @@ class Studio:
             drawn = (drawn + self.random(_OFFSETS, number).integers(1, 5, len(drawn))) % 360
         return drawn.tolist()
 
-    def play(self, dry: np.ndarray, azimuth_deg: float) -> np.ndarray:
+    def play(self, dry: np.ndarray, azimuth_deg: float, room: int = 0) -> np.ndarray:
         """`(microphones, samples)`, from the sound's arrival to the end of its reverberation."""
-        response = self.acoustics.response(azimuth_deg)
+        response = self.acoustics.response(azimuth_deg, room)
         length = len(dry) + response.shape[1]
         size = scipy.fft.next_fast_len(length, real=True)
         wet = scipy.fft.irfft(scipy.fft.rfft(dry, size) * scipy.fft.rfft(response, size), size)
-        return wet[:, self._arrival : length]
+        return wet[:, self.arrival(room) : length]
 
-    @functools.cached_property
-    def _arrival(self) -> int:
+    def _arrival(self, room: int) -> int:
         """One delay for all azimuths, so that their responses can be cross-faded."""
-        envelope = np.abs(self.acoustics.response(self.acoustics.azimuths_deg[0])).max(axis=0)
+        envelope = np.abs(self.acoustics.response(self.acoustics.azimuths_deg[0], room)).max(axis=0)
         return int(np.argmax(envelope > envelope.max() / 4))
 
     def hiss(self, shape: tuple[int, ...], random: Generator) -> np.ndarray:
-        return 10 ** (-self.settings.sensor_snr_db / 20) * random.standard_normal(shape, np.float32)
-
-    def draw_snr(self, random: Generator) -> float:
-        """As a ratio of amplitudes."""
-        return 10 ** (random.uniform(min(self.settings.snr_db), max(self.settings.snr_db)) / 20)
+        return random.standard_normal(shape, np.float32) / draw_ratio(
+            self.settings.sensor_snr_db, random
+        )
 
     def record(self, mix: np.ndarray) -> Audio:
         """16 bits at a fixed level, lowered where it would clip."""
@@ -88,13 +86,15 @@ class Studio:
         return Audio(np.rint(mix.T * gain).astype(np.int16, order="C"), self.acoustics.sample_rate)
 
     def render(self, number: int, take: int, azimuth_deg: float) -> Audio:
-        dry = self.dry(number)
-        mix = self.play(dry, azimuth_deg)[:, : len(dry)]
+        dry, room = self.dry(number), (number + take) % self.settings.rooms
+        mix = self.play(dry, azimuth_deg, room)[:, : len(dry)]
         mix /= rms(mix)
         mix += self.hiss(mix.shape, self.random(_HISS, number, take))
         if self.noise:
             random = self.random(_NOISE, number, take)
-            mix += self.noise.draw(mix.shape[1], random) / self.draw_snr(random)
+            mix += self.noise.draw(mix.shape[1], random, room) / draw_ratio(
+                self.settings.snr_db, random
+            )
         return self.record(mix)
 
     def corpus(self) -> Corpus:
@@ -112,6 +112,11 @@ class Studio:
             array=self.acoustics.array,
             simulated=True,
         )
+
+
+def draw_ratio(range_db: tuple[float, ...], random: Generator) -> float:
+    """A ratio of amplitudes."""
+    return 10 ** (random.uniform(min(range_db), max(range_db)) / 20)
 
 
 def rms(samples: np.ndarray) -> np.float32:

@@ -9,7 +9,7 @@ from sloclas_jax import runs
 from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.corpus.selection import open_data
 from sloclas_jax.errors import require
-from sloclas_jax.evaluation.results import Result
+from sloclas_jax.evaluation.results import Result, describe
 from sloclas_jax.training.examples import Examples, Feeder
 from sloclas_jax.training.loop import decode
 from sloclas_jax.training.preparation import Prepared, compute_examples
@@ -84,13 +84,9 @@ def _score(
     sources = {entry.source for entry in roster if entry.part == "train" and entry.source}
     comparable = sources and all(entry.source for entry in scored)
     about = {
-        "model": run.settings.model,
+        **describe(corpus, split, model=run.settings.model, frame=run.frame),
         "lambda": run.settings.doa_weight,
-        "data": corpus.name,
-        "simulated": corpus.simulated,
-        "split": split,
         "trained_on": run.trained_on.name,
-        "frame": run.frame,
         "clips_trained_on": sum(entry.digest in digests for entry in scored),
         "clips_of_trained_sources": sum(e.source in sources for e in scored)
         if comparable

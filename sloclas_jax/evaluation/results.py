@@ -1,17 +1,18 @@
 """Predictions beside their labels, and the files that record them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sloclas_jax import files, metrics, tables
-from sloclas_jax.corpus.clips import Clip
+from sloclas_jax.corpus.clips import Clip, Corpus
 
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
+PREDICTION_COLUMNS = ("path", "azimuth_deg", "predicted_azimuth_deg", "class", "predicted_class")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +24,12 @@ class Result:
     class_index: np.ndarray | None
     classes: tuple[str, ...]
     about: dict[str, Any]
+    fold: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     @property
     def true_azimuth_deg(self) -> np.ndarray:
-        return np.array([clip.azimuth_deg for clip in self.clips])
+        """Folded, for a method that cannot tell front from back."""
+        return self.fold(np.array([clip.azimuth_deg for clip in self.clips]))
 
     @property
     def true_class_index(self) -> np.ndarray:
@@ -51,13 +54,28 @@ class Result:
         classes = blank if self.class_index is None else [self.classes[i] for i in self.class_index]
         tables.write_table(
             out / PREDICTIONS,
-            ["path", "azimuth_deg", "predicted_azimuth_deg", "class", "predicted_class"],
+            PREDICTION_COLUMNS,
             (
                 (clip.path, clip.azimuth_deg, azimuth, clip.class_name, name)
                 for clip, azimuth, name in zip(self.clips, azimuths, classes, strict=True)
             ),
         )
         files.write_json(out / METRICS, self.metrics())
+
+
+def describe(corpus: Corpus, split: str, *, model: str, frame: str) -> dict[str, Any]:
+    """What was scored, by a method that was trained on none of it."""
+    return {
+        "model": model,
+        "lambda": None,
+        "data": corpus.name,
+        "simulated": corpus.simulated,
+        "split": split,
+        "trained_on": None,
+        "frame": frame,
+        "clips_trained_on": None,
+        "clips_of_trained_sources": None,
+    }
 
 
 def headline(values: dict[str, Any]) -> list[tuple[str, str]]:
@@ -77,6 +95,8 @@ def remarks(values: dict[str, Any]) -> list[str]:
     clips, said = values["clips"], []
     if values["simulated"]:
         said.append("The clips are simulated. These are not results on SLoClas.")
+    if "folded" in values["frame"]:
+        said.append(f"Labels and answers are compared in one frame: {values['frame']}.")
     if not clips:
         return [*said, "The split keeps no test part. Score other clips with eval --corpus."]
     if values["clips_trained_on"] is not None:

@@ -144,9 +144,8 @@ class Method:
                 chances = headings.softmax(logits).max(axis=-1).tolist()
         scores = self.combine(response, weights, network)
         azimuth_deg = self.fold(headings.peak_deg(scores))
-        sure = localiser.confidence(
-            self.steering, scores, weights, azimuth_deg, folded=self._folded
-        )
+        close = headings.near(self.fold(headings.BIN_AZIMUTHS_DEG), azimuth_deg)
+        sure = localiser.confidence(localiser.cues(self.steering, response, weights, scores, close))
         return list(map(Verdict, azimuth_deg.tolist(), sure.tolist(), names, chances))
 
 

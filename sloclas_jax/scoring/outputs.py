@@ -86,7 +86,7 @@ def import_arrow() -> Any:
         import pyarrow.csv
         import pyarrow.parquet
     except ImportError as error:
-        raise InputError("Parquet needs pyarrow: pip install pyarrow") from error
+        raise InputError("Parquet needs pyarrow: pip install '.[parquet]'") from error
     return pyarrow
 
 

@@ -18,11 +18,12 @@ _RAMP_DB = (3.0, 11.0)
 _FLOOR_WEIGHT, _STEADY_WEIGHT = 0.002, 0.25
 # Each segment, the floor moves this share of the way down or up, but rises at most 1 dB a second.
 _FALL, _RISE, _MAX_RISE_DB = 0.2, 0.05, 0.08
-# A tone is not part of the floor beyond this height above the bands around it.
-_TONE_DB = 12.0
+# A steady tone is a source, not a hum, from this height above the bands around it.
+_TONE_DB = 20.0
+_WIND_SHARE = 0.45
 _STEADY_BAND_HZ = (280.0, 8000.0)
-# Heights of the highest band, or of the whole, at which a rise is audible, and clear.
-_AUDIBLE_DB, _CLEAR_DB = (9.0, 1.5), (15.0, 3.0)
+# A rise is audible, and clear, once it is this high in dB or this wide in Hz.
+_AUDIBLE, _CLEAR = (9.0, 700.0), (15.0, 2000.0)
 # Real rooms are this coherent with no source at all. A sound must beat that by some deviations.
 _QUIET_COHERENCE = 0.06
 _ACTIVE_DEVIATIONS, _STRONG_DEVIATIONS = 3.5, 5.0
@@ -48,10 +49,16 @@ def band_weights(height_db: Any) -> Any:
     return _FLOOR_WEIGHT + ((height_db - low) / (high - low)).clip(0, 1)
 
 
-def without_tones(floor_db: Any) -> Any:
-    xp, bands = floor_db.__array_namespace__(), floor_db.shape[-1]
-    wide = xp.concatenate([floor_db[..., :2], floor_db, floor_db[..., -2:]], axis=-1)
-    return xp.minimum(floor_db, xp.maximum(wide[..., :bands], wide[..., 4:]) + _TONE_DB)
+def _prominence_db(levels_db: jax.Array) -> jax.Array:
+    """Each band's height above the bands two away, since a tone can fill two."""
+    wide = jnp.concatenate([levels_db[:, :2], levels_db, levels_db[:, -2:]], axis=-1)
+    return levels_db - jnp.maximum(wide[:, :-4], wide[:, 4:])
+
+
+def _is_sound(steering: Steering, bands: Bands) -> jax.Array:
+    """False for wind on the microphones, which is less coherent than even diffuse sound."""
+    coherence = sum(bands.coherence.swapaxes(0, 1) ** 2)
+    return coherence >= _WIND_SHARE * (steering.diffuse**2).sum(axis=0)
 
 
 def initial_floor(steering: Steering) -> np.ndarray:
@@ -90,24 +97,27 @@ def detect(
     """
     levels_db = level_db(bands.power)
     floor_db, floors_db = _follow_floor(floor_db, levels_db, restart, whole)
-    floors_db = without_tones(jnp.where(floors_db == jnp.inf, levels_db, floors_db))
-    height_db = levels_db - floors_db
-    total_db = level_db(bands.power.sum(axis=-1)) - level_db((10 ** (floors_db / 10)).sum(axis=-1))
+    floors_db = jnp.where(floors_db == jnp.inf, levels_db, floors_db)
+    height_db = jnp.where(_is_sound(steering, bands), levels_db - floors_db, 0)
+    rise = band_weights(height_db)
     audible, clear = (
-        (height_db.max(axis=-1) > band_db) | (total_db > whole_db)
-        for band_db, whole_db in (_AUDIBLE_DB, _CLEAR_DB)
+        (height_db.max(axis=-1) > least_db) | (rise.sum(axis=-1) * steering.band_hz > least_hz)
+        for least_db, least_hz in (_AUDIBLE, _CLEAR)
     )
 
+    # With nothing clearly above the floor, the floor itself may be a source: broad, or a tone.
     low_hz, high_hz = _STEADY_BAND_HZ
     even = ((low_hz < steering.centres_hz) & (steering.centres_hz < high_hz)).astype(np.float32)
-    steady_response = steering.respond(bands.coherence, jnp.broadcast_to(even, levels_db.shape))
-    steady = _deviations(steering, steady_response, even)
+    even_response = steering.respond(bands.coherence, jnp.broadcast_to(even, levels_db.shape))
+    steady = _deviations(steering, even_response, even)
+    broad = (steady > _ACTIVE_DEVIATIONS) & ~clear
+    tone_db = _prominence_db(jnp.minimum(floors_db, levels_db))
+    tonal = (tone_db.max(axis=-1) > _TONE_DB) & ~clear & ~broad
 
-    # With nothing above the floor to go by, every band has its say.
-    lasting = (steady > _ACTIVE_DEVIATIONS) & ~clear
-    weights = band_weights(height_db) + _STEADY_WEIGHT * lasting[:, None]
+    weights = jnp.where(tonal[:, None], band_weights(tone_db - _TONE_DB + _RAMP_DB[1]), rise)
+    weights += _STEADY_WEIGHT * broad[:, None]
     response = steering.respond(bands.coherence, weights)
-    rising = _deviations(steering, response, weights)
-    active = whole & (lasting | (audible & (rising > _ACTIVE_DEVIATIONS)))
-    strong = active & (jnp.where(clear, rising, steady) > _STRONG_DEVIATIONS)
+    weighted = _deviations(steering, response, weights)
+    active = whole & (broad | ((audible | tonal) & (weighted > _ACTIVE_DEVIATIONS)))
+    strong = active & (jnp.where(clear | tonal, weighted, steady) > _STRONG_DEVIATIONS)
     return Evidence(response, weights, active, strong), floor_db

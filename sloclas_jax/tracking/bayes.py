@@ -70,7 +70,9 @@ def _likelihoods(
 ) -> jax.Array:
     """In the world's frame, peaking near 1; flat where a step says nothing."""
     peak = log_likelihoods.max(axis=-1, keepdims=True)
-    likelihoods = jnp.where(mask[:, None] & jnp.isfinite(peak), jnp.exp(log_likelihoods - peak), 1)
+    likelihoods = jnp.exp(log_likelihoods - peak)
+    usable = mask[:, None] & jnp.isfinite(likelihoods.sum(axis=-1, keepdims=True))
+    likelihoods = jnp.where(usable, likelihoods, 1)
     if yaw_deg is None:
         return likelihoods
     bins = likelihoods.shape[-1]

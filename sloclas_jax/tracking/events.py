@@ -53,7 +53,7 @@ def same_direction(heading_deg: float, other_deg: float, response: np.ndarray) -
     return bool(other >= _SAME_SHARE * own)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Candidate:
     """An event in the making: its first and last segments, and all that they hold."""
 
@@ -75,6 +75,14 @@ class Candidate:
         self.pull += strength * complex(math.cos(angle), math.sin(angle))
         self.heading_deg = math.degrees(math.atan2(self.pull.imag, self.pull.real))
         self.unpooled.append(row)
+
+    def absorb(self, later: "Candidate") -> None:
+        self.pool, self.unpooled = (
+            self.pool.merge(later.pool),
+            sorted(self.unpooled + later.unpooled),
+        )
+        self.strong += later.strong
+        self.pull += later.pull
 
 
 class EventFinder:
@@ -112,14 +120,21 @@ class EventFinder:
         return segment - event.last - 1 <= self._max_gap
 
     def _event_for(self, segment: int, heading_deg: float, response: np.ndarray) -> Candidate:
-        """The oldest open event in this direction, or a new one."""
-        for event in self._open:
-            if self._reaches(event, segment) and same_direction(
-                heading_deg, event.heading_deg, response
-            ):
-                return event
-        self._open.append(Candidate(segment, segment, heading_deg))
-        return self._open[-1]
+        """The oldest open event in this direction, joined by any that have come round to it."""
+        matches = [
+            event
+            for event in self._open
+            if self._reaches(event, segment)
+            and same_direction(heading_deg, event.heading_deg, response)
+        ]
+        if not matches:
+            self._open.append(Candidate(segment, segment, heading_deg))
+            return self._open[-1]
+        for other in matches[1:]:
+            if angular_error_deg(other.heading_deg, matches[0].heading_deg) <= _SAME_DEG:
+                matches[0].absorb(other)
+                self._open.remove(other)
+        return matches[0]
 
 
 def _confirmed(events: Iterable[Candidate]) -> list[Candidate]:

@@ -16,10 +16,9 @@ from sloclas_jax.tracking import activity, headings
 
 NAME = "training-free localiser"
 _FLOOR_QUANTILE = 0.1
-# A room can send any one frequency astray, however loud, but seldom many at once. Each band of
-# this width leaves this share of the doubt.
-_DOUBT, _DOUBT_BAND_HZ = 0.6, 190.0
-_MOST_CONFIDENCE = 0.995
+# A logistic fit in simulated rooms: see benchmarks/confidence.py.
+_COEFFICIENTS = np.array([0.17, 2.05, 4.98, 6.3])
+_ENOUGH_KHZ = 0.9
 
 
 @functools.cache
@@ -41,22 +40,34 @@ def log_likelihoods(steering: Steering, response: np.ndarray, weights: np.ndarra
     return response / steering.deviation(weights)[..., None]
 
 
-def confidence(
+def cues(
     steering: Steering,
-    scores: np.ndarray,
+    response: np.ndarray,
     weights: np.ndarray,
-    heading_deg: np.ndarray,
-    *,
-    folded: bool,
+    scores: np.ndarray,
+    close: np.ndarray,
 ) -> np.ndarray:
-    """The chance that a heading is within 10°: the belief near it, less for a narrow sound."""
-    azimuths_deg = headings.BIN_AZIMUTHS_DEG
-    close = headings.near(
-        steering.array.fold(azimuths_deg) if folded else azimuths_deg, heading_deg
-    )
+    """What tells whether the truth is among the `close` azimuths, as logarithms.
+
+    The odds that the scores give; the sound's bandwidth in kHz, since a room can send any one
+    frequency astray; and its coherence, which echoes and wind lack. Last comes a constant 1.
+    """
+    belief = (headings.softmax(scores) * close).sum(axis=-1).clip(1e-4, 0.99)
     bands = weights.sum(axis=-1) ** 2 / (weights**2).sum(axis=-1)
-    doubt = _DOUBT ** (bands * steering.band_hz / _DOUBT_BAND_HZ)
-    return (headings.softmax(scores) * close).sum(axis=-1) * (1 - doubt) * _MOST_CONFIDENCE
+    coherence = np.where(close, response, 0).max(axis=-1) / (weights * steering.scatter).sum(
+        axis=-1
+    )
+    values = belief / (1 - belief), bands * steering.band_hz / 1000, coherence.clip(1e-3, 0.5)
+    return np.stack([*map(np.log, values), np.ones_like(belief)], axis=-1)
+
+
+def confidence(found: np.ndarray) -> np.ndarray:
+    """The chance of being within 10°, from `cues`.
+
+    It is never more than the scores allow, which may have rival peaks, and is low for any tone.
+    """
+    log_odds = np.minimum(found @ _COEFFICIENTS, found[..., 0])
+    return np.minimum(1 / (1 + np.exp(-log_odds)), np.exp(found[..., 1]) / _ENOUGH_KHZ)
 
 
 @functools.cache

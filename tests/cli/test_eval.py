@@ -69,3 +69,34 @@ def test_help_has_an_example_and_needs_no_jax(command):
     code = "import sys; sys.modules['jax'] = None; from sloclas_jax.cli.main import main; main()"
     printed = subprocess.check_output([sys.executable, "-c", code, command, "--help"], text=True)
     assert f"Example: sloclas {command}" in printed
+
+
+def test_an_array_alone_scores_the_localiser(corpus, tmp_path):
+    sloclas("eval", "--corpus", corpus, "--array=respeaker_v2", "--out", tmp_path)
+    metrics = read_metrics(tmp_path)
+    assert (metrics["clips"], metrics["class_accuracy"]) == (80, None)
+    assert metrics["mae_deg"] < 0.5
+
+
+@pytest.mark.parametrize("motion", ["still", "sweep", "walk"])
+def test_simulated_scenes_are_tracked(tmp_path, motion):
+    soundfile.write(tmp_path / "hiss.wav", signals.hiss(32000, 0.1), 16000)
+    scene = [
+        "--scene_s=20",
+        "--scenes=2",
+        f"--motion={motion}",
+        "--rt60_s=0",
+        "--sample_rate=16000",
+    ]
+    noise = ["--noise=white", "--diffuse", "--snr_db=5"]
+    sloclas(
+        "simulate", "--sounds", tmp_path / "hiss.wav", "--out", tmp_path / "scenes", *scene, *noise
+    )
+    sloclas(
+        "eval", "--corpus", tmp_path / "scenes", "--array=respeaker_v2", "--out", tmp_path / "out"
+    )
+    metrics = read_metrics(tmp_path / "out")
+    assert metrics["active_segments"] > (50 if motion == "still" else 450)
+    assert metrics["mae_deg"] == metrics["tracking"]["filter"]["mae_deg"] < 1.5
+    assert metrics["tracking"]["smoother"]["mae_deg"] <= metrics["tracking"]["raw"]["mae_deg"]
+    assert (tmp_path / "out/report.html").read_text().count("<svg") == 2

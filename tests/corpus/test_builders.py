@@ -15,8 +15,8 @@ from tests import signals
 from tests.conftest import ROOT, read_metrics, refusal
 
 WITHOUT_TENSORFLOW = (
-    "import sys; sys.modules.update(tensorflow=None, apache_beam=None);"
-    "from sloclas_jax.cli.main import main; main()"
+    "import sys; from sloclas_jax.cli.main import main; main();"
+    "assert not {'tensorflow', 'apache_beam'} & set(sys.modules)"
 )
 
 

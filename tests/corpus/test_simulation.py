@@ -6,7 +6,7 @@ import pytest
 import scipy.signal
 import soundfile
 
-from sloclas_jax import gcc_phat
+from sloclas_jax import gcc_phat, score
 from sloclas_jax.corpus import synthesis
 from sloclas_jax.corpus.layouts import open_corpus
 from sloclas_jax.corpus.simulation import Studio
@@ -41,6 +41,16 @@ def test_a_room_gives_the_delays_of_each_label(sounds, tmp_path):
         peaks = gcc_phat(*corpus.read(clip.path)).mean(axis=0).argmax(axis=-1) - 25
         np.testing.assert_allclose(peaks, lags, atol=0.75)
     assert "already holds" in refusal("simulate", "--sounds", sounds, "--out", out)
+
+
+def test_random_rooms_differ_and_keep_the_labels_true(sounds):
+    studio = Studio(SimulateSettings(sounds=str(sounds), rooms=3))
+    assert len({studio.acoustics.response(60, room).shape for room in range(3)}) == 3
+    for room in range(3):
+        (event,) = score(
+            studio.play(studio.dry(0), 60, room).T[:24000], 48000, array="respeaker_v2"
+        ).events
+        assert event.azimuth_deg == pytest.approx(60, abs=4)
 
 
 def test_measured_responses_keep_the_chosen_channels(sounds, tmp_path):
