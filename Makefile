@@ -17,6 +17,8 @@ test: $(VENV)/.test
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.tracking
 
 $(VENV)/.base: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -71,7 +71,7 @@ def make_rooms(settings: SimulateSettings, array: MicArray) -> list[Room]:
     require(
         rooms[0].fits(array),
         f"a source {settings.distance_m:g} m from the array does not fit in a room of"
-        f" {' x '.join(f'{side:g}' for side in settings.room_m)} m; change --distance_m or --room_m",
+        f" {' x '.join(map(str, settings.room_m))} m; change --distance_m or --room_m",
     )
     random = np.random.default_rng(settings.seed)
     while len(rooms) < settings.rooms:

@@ -20,6 +20,7 @@ _FLOOR_WEIGHT, _STEADY_WEIGHT = 0.002, 0.25
 _FALL, _RISE, _MAX_RISE_DB = 0.2, 0.05, 0.08
 # A steady tone is a source, not a hum, from this height above the bands around it.
 _TONE_DB = 20.0
+_MASKED_SHARE = 0.03
 _WIND_SHARE = 0.45
 _STEADY_BAND_HZ = (280.0, 8000.0)
 # A rise is audible, and clear, once it is this high in dB or this wide in Hz.
@@ -105,14 +106,18 @@ def detect(
         for least_db, least_hz in (_AUDIBLE, _CLEAR)
     )
 
+    # A faint sound does not take over from a loud tone, which is all that a network would hear.
+    tone_db = _prominence_db(jnp.minimum(floors_db, levels_db))
+    tone_power = jnp.where(tone_db > _TONE_DB, bands.power, 0).sum(axis=-1)
+    clear &= (bands.power * (height_db > _RAMP_DB[0])).sum(axis=-1) > _MASKED_SHARE * tone_power
+
     # With nothing clearly above the floor, the floor itself may be a source: broad, or a tone.
     low_hz, high_hz = _STEADY_BAND_HZ
     even = ((low_hz < steering.centres_hz) & (steering.centres_hz < high_hz)).astype(np.float32)
     even_response = steering.respond(bands.coherence, jnp.broadcast_to(even, levels_db.shape))
     steady = _deviations(steering, even_response, even)
     broad = (steady > _ACTIVE_DEVIATIONS) & ~clear
-    tone_db = _prominence_db(jnp.minimum(floors_db, levels_db))
-    tonal = (tone_db.max(axis=-1) > _TONE_DB) & ~clear & ~broad
+    tonal = (tone_power > 0) & ~clear & ~broad
 
     weights = jnp.where(tonal[:, None], band_weights(tone_db - _TONE_DB + _RAMP_DB[1]), rise)
     weights += _STEADY_WEIGHT * broad[:, None]
