@@ -27,7 +27,13 @@ def ordered_map(
     >>> list(ordered_map(abs, [-1, 2, -3]))
     [1, 2, 3]
     """
-    threads = threads or core_count()
+    iterator, threads = iter(items), threads or core_count()
+    head = list(itertools.islice(iterator, 2))
+    if len(head) < 2:  # Not worth a thread.
+        yield from map(function, head)
+        return
+    items = itertools.chain(iter(head), iterator)
+    del head
     pending: collections.deque[Future[Result]] = collections.deque()
     pool = ThreadPoolExecutor(threads)
     try:

@@ -42,15 +42,13 @@ def windowed_spectra(signal: jax.Array, *, length: int, hop: int, fft_size: int)
     gather would not.
     """
     count = (signal.shape[-1] - length) // hop + 1
-    parts = -(-length // hop)
-    hops = _pad_end(signal, (count + parts - 1) * hop).reshape(*signal.shape[:-1], -1, hop)
-    window = np.hanning(length + 1)[:-1].astype(np.float32)
-    pieces = [
-        hops[..., part : part + count, : len(slope)] * slope
-        for part, slope in enumerate(np.split(window, range(hop, length, hop)))
-    ]
-    padding = jnp.zeros((*pieces[0].shape[:-1], fft_size - length), signal.dtype)
-    spectra = jnp.fft.rfft(jnp.concatenate([*pieces, padding], axis=-1))
+    parts = length // hop
+    hops = _pad_end(signal, (count + parts) * hop).reshape(*signal.shape[:-1], -1, hop)
+    pieces = [hops[..., part : part + count, :] for part in range(parts)]
+    # What follows the frame in the signal serves as its padding, since the window zeroes it.
+    pieces.append(hops[..., parts:, : fft_size - parts * hop])
+    window = np.pad(np.hanning(length + 1)[:-1], (0, fft_size - length)).astype(np.float32)
+    spectra = jnp.fft.rfft(_pad_end(jnp.concatenate(pieces, axis=-1), fft_size) * window)
     return Spectra(spectra.real, spectra.imag)
 
 
@@ -70,8 +68,7 @@ def map_chunks(kernel: Kernel, samples: jax.Array, settings: FeatureSettings) ->
 
     def on_chunk(start: jax.Array) -> Any:
         chunk = jax.lax.dynamic_slice_in_dim(samples, start, settings.span(size))
-        # The barrier has the channels de-interleaved once, not by each reader.
-        return kernel(jax.lax.optimization_barrier(chunk.T), settings)
+        return kernel(chunk.T, settings)
 
     rows = jax.lax.map(on_chunk, starts * settings.hop)
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:segments], rows)

@@ -1,5 +1,6 @@
 """GCC-PHAT over all pairs of channels."""
 
+import functools
 import itertools
 
 import jax
@@ -12,8 +13,7 @@ from sloclas_jax.settings import FeatureSettings
 # Without a floor, PHAT would amplify float32 rounding in empty bins.
 _RELATIVE_FLOOR = 1e-5
 _SILENCE = 1e-36
-# Matrix kernels on a CPU are fastest on whole vectors of this many floats.
-_VECTOR = 16
+_SHAPES = 16
 # Up to this many channels, each pair is its own fused loop; more would compile for too long.
 _UNROLLED_CHANNELS = 8
 
@@ -23,8 +23,7 @@ def whiten(spectra: Spectra) -> Spectra:
     power = spectra.power
     floor = jnp.maximum(_RELATIVE_FLOOR**2 * power.max(axis=-1, keepdims=True), _SILENCE)
     scale = jax.lax.rsqrt(jnp.maximum(power, floor))
-    # Without the barrier, XLA would whiten again inside each pair's product.
-    return jax.lax.optimization_barrier(Spectra(spectra.real * scale, spectra.imag * scale))
+    return Spectra(spectra.real * scale, spectra.imag * scale)
 
 
 def cross_spectra(spectra: Spectra) -> Spectra:
@@ -41,34 +40,52 @@ def cross_spectra(spectra: Spectra) -> Spectra:
     )
 
 
-def _lag_bases(settings: FeatureSettings) -> tuple[np.ndarray, np.ndarray]:
-    """The cosine and sine columns of `irfft` for lags from 0 up, zero outside the band."""
+@functools.cache
+def _lag_bases(settings: FeatureSettings) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The cosine and sine columns of `irfft`, for lags from 0 up, in two factors.
+
+    Over a short run of bins, all those columns turn by under a cycle, and so are mixtures of the
+    same few shapes, to far below float32's rounding. The first factor is those shapes, and the
+    second mixes them, run by run.
+    """
     size = settings.fft_size
-    frequencies_hz = np.fft.rfftfreq(size, 1 / settings.sample_rate)
-    weights = np.full(len(frequencies_hz), 2 / size)
-    weights[[0, -1]] = 1 / size
-    if settings.band_hz:
-        low, high = settings.band_hz
-        weights *= (low <= frequencies_hz) & (frequencies_hz <= high)
-    lags = np.arange(-(-(settings.max_lag + 1) // _VECTOR) * _VECTOR)
-    basis = weights[:, None] * np.exp(2j * np.pi * np.outer(np.arange(len(weights)), lags) / size)
-    return basis.real.astype(np.float32), basis.imag.astype(np.float32)
+    run = max(_SHAPES, 1 << int(np.log2(size / settings.max_lag)))
+    turns = np.outer(np.arange(size // 2), np.arange(settings.max_lag + 1)) / size
+    columns = [2 / size * wave(2 * np.pi * turns) for wave in (np.cos, np.sin)]
+    runs = [matrix.reshape(-1, min(run, size // 2), matrix.shape[1]) for matrix in columns]
+    shapes = np.linalg.svd(np.hstack([part[0] for part in runs]))[0][:, :_SHAPES]
+    mixtures = [(shapes.T @ part).reshape(-1, part.shape[2]).astype(np.float32) for part in runs]
+    return shapes.astype(np.float32), mixtures
 
 
 def correlate(spectra: Spectra, settings: FeatureSettings) -> jax.Array:
     """`(segments, pairs, lags)` from `(channels, segments, bins)`.
 
     The inverse FFT of R at lag t is Re(R)·cos - Im(R)·sin, whose first term is even in t and
-    second odd. So two thin matrix products give all the lags that are kept.
+    second odd. So thin matrix products give all the lags that are kept.
     """
-    cross = cross_spectra(whiten(spectra))
-    pairs, segments, bins = cross.real.shape
+    white = whiten(spectra)
+    if settings.band_hz:
+        frequencies_hz = np.fft.rfftfreq(settings.fft_size, 1 / settings.sample_rate)
+        kept = (settings.band_hz[0] <= frequencies_hz) & (frequencies_hz <= settings.band_hz[1])
+        white = Spectra(*(part * kept for part in white))
+    cross = cross_spectra(Spectra(*(part[..., :-1] for part in white)))
+    shapes, mixtures = _lag_bases(settings)
     even, odd = (
-        jnp.dot(part.reshape(-1, bins), basis, precision=EXACT)[:, : settings.max_lag + 1]
-        for part, basis in zip(cross, _lag_bases(settings), strict=True)
+        jnp.dot(
+            jnp.dot(part.reshape(-1, len(shapes)), shapes, precision=EXACT).reshape(
+                -1, len(mixture)
+            ),
+            mixture,
+            precision=EXACT,
+        ).reshape(*part.shape[:2], -1)
+        for part, mixture in zip(cross, mixtures, strict=True)
     )
-    lags = jnp.concatenate([(even + odd)[:, :0:-1], even - odd], axis=-1)
-    return lags.reshape(pairs, segments, -1).swapaxes(0, 1)
+    # The two real bins count once, where the rest count twice.
+    ends = cross_spectra(Spectra(*(part[..., :: settings.fft_size // 2] for part in white))).real
+    signs = (-1.0) ** np.arange(settings.max_lag + 1)
+    even += (ends[..., 1:] * signs - ends[..., :1]) / settings.fft_size
+    return jnp.concatenate([(even + odd)[..., :0:-1], even - odd], axis=-1).swapaxes(0, 1)
 
 
 def gcc_kernel(chunk: jax.Array, settings: FeatureSettings) -> jax.Array:

@@ -117,10 +117,12 @@ class Steering:
         """From `(channels, segments, bins)`."""
         count, width = self.bins.shape
         used = Spectra(*(part[..., self.bins[0, 0] : self.bins[-1, -1] + 1] for part in spectra))
-        used = jax.lax.optimization_barrier(used)
-        power, real, imag = (
-            part.reshape(*part.shape[:2], count, width).sum(axis=-1)
-            for part in (used.power, *cross_spectra(used))
+        # With the barrier, XLA takes the mean power from these sums, not from the spectra again.
+        power, real, imag = jax.lax.optimization_barrier(
+            [
+                part.reshape(*part.shape[:2], count, width).sum(axis=-1)
+                for part in (used.power, *cross_spectra(used))
+            ]
         )
         first, second = np.triu_indices(len(power), 1)
         scale = jax.lax.rsqrt(power + SILENCE)
@@ -128,14 +130,17 @@ class Steering:
         coherence = jnp.concatenate([real * scale, imag * scale])
         return Bands(power.mean(axis=0), coherence.swapaxes(0, 1))
 
+    def respond_coarsely(self, weighted: jax.Array, bands: slice = slice(None)) -> jax.Array:
+        """`(segments, elevations, azimuths)` on the templates' ring, from weighted coherence."""
+        templates, rows = self.templates[:, bands], weighted[..., bands].reshape(len(weighted), -1)
+        coarse = jnp.dot(rows, templates.reshape(rows.shape[1], -1), precision=EXACT)
+        return coarse.reshape(-1, *templates.shape[2:])
+
     def respond(self, coherence: jax.Array, weights: jax.Array) -> jax.Array:
         """`(segments, 360)`: the weighted sum over bands, at each azimuth's best elevation."""
-        *_, elevations, count = self.templates.shape
-        weighted = (coherence * weights[:, None]).reshape(len(weights), -1)
-        coarse = jnp.dot(weighted, self.templates.reshape(weighted.shape[1], -1), precision=EXACT)
+        coarse = self.respond_coarsely(coherence * weights[:, None])
+        count = coarse.shape[-1]
         upsample = np.fft.irfft(np.fft.rfft(np.eye(count))[:, :-1], AZIMUTH_BINS)
         upsample = (upsample * AZIMUTH_BINS / count).astype(np.float32)
-        fine = jnp.dot(coarse.reshape(-1, count), upsample, precision=EXACT)
-        return functools.reduce(
-            jnp.maximum, fine.reshape(-1, elevations, AZIMUTH_BINS).swapaxes(0, 1)
-        )
+        fine = (jnp.dot(ring, upsample, precision=EXACT) for ring in coarse.swapaxes(0, 1))
+        return functools.reduce(jnp.maximum, fine)

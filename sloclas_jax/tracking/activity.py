@@ -88,6 +88,15 @@ def _deviations(steering: Steering, response: jax.Array, weights: Any) -> jax.Ar
     return (response.max(axis=-1) - quiet) / steering.deviation(weights)
 
 
+def _steady_deviations(steering: Steering, bands: Bands) -> jax.Array:
+    """`_deviations` when every band that most sounds share has an equal vote."""
+    voters = slice(*np.searchsorted(steering.centres_hz, _STEADY_BAND_HZ))
+    weights = np.zeros(len(steering.bins), np.float32)
+    weights[voters] = 1
+    coarse = steering.respond_coarsely(bands.coherence, voters)
+    return _deviations(steering, coarse.reshape(len(coarse), -1), weights)
+
+
 def detect(
     steering: Steering, bands: Bands, floor_db: jax.Array, restart: jax.Array, whole: jax.Array
 ) -> tuple[Evidence, jax.Array]:
@@ -99,24 +108,26 @@ def detect(
     levels_db = level_db(bands.power)
     floor_db, floors_db = _follow_floor(floor_db, levels_db, restart, whole)
     floors_db = jnp.where(floors_db == jnp.inf, levels_db, floors_db)
-    height_db = jnp.where(_is_sound(steering, bands), levels_db - floors_db, 0)
+    is_sound = _is_sound(steering, bands)
+    height_db = jnp.where(is_sound, levels_db - floors_db, 0)
     rise = band_weights(height_db)
+
+    # A faint sound does not take over from a loud tone, which is all that a network would hear.
+    tone_db = _prominence_db(jnp.minimum(floors_db, levels_db))
+    tone_power, other_power = (
+        jnp.where(is_sound & chosen, bands.power, 0).sum(axis=-1)
+        for chosen in (tone_db > _TONE_DB, tone_db <= _TONE_DB)
+    )
+    unmasked = other_power >= _MASKED_SHARE * tone_power
     audible, clear = (
         (height_db.max(axis=-1) > least_db) | (rise.sum(axis=-1) * steering.band_hz > least_hz)
         for least_db, least_hz in (_AUDIBLE, _CLEAR)
     )
-
-    # A faint sound does not take over from a loud tone, which is all that a network would hear.
-    tone_db = _prominence_db(jnp.minimum(floors_db, levels_db))
-    tone_power = jnp.where(tone_db > _TONE_DB, bands.power, 0).sum(axis=-1)
-    clear &= (bands.power * (height_db > _RAMP_DB[0])).sum(axis=-1) > _MASKED_SHARE * tone_power
+    clear &= unmasked
 
     # With nothing clearly above the floor, the floor itself may be a source: broad, or a tone.
-    low_hz, high_hz = _STEADY_BAND_HZ
-    even = ((low_hz < steering.centres_hz) & (steering.centres_hz < high_hz)).astype(np.float32)
-    even_response = steering.respond(bands.coherence, jnp.broadcast_to(even, levels_db.shape))
-    steady = _deviations(steering, even_response, even)
-    broad = (steady > _ACTIVE_DEVIATIONS) & ~clear
+    steady = _steady_deviations(steering, bands)
+    broad = (steady > _ACTIVE_DEVIATIONS) & ~clear & unmasked
     tonal = (tone_power > 0) & ~clear & ~broad
 
     weights = jnp.where(tonal[:, None], band_weights(tone_db - _TONE_DB + _RAMP_DB[1]), rise)
