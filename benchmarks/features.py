@@ -50,14 +50,14 @@ def main() -> None:
     }
     if importlib.util.find_spec("librosa"):
         peers["SciPy with librosa"] = lambda audio, chunk: scipy_features(audio, chunk=chunk)
-    for seconds, rounds in ((120, 5), (10, 20), (1.2, 50)):
+    for seconds in (120, 10, 1.2):
         audio = np.random.default_rng(0).normal(0, 0.1, (int(seconds * 48000), 4)).astype("f4")
         contenders = {"sloclas-jax": lambda audio=audio: np.asarray(extract_features(audio, 48000))}
         for name, peer in peers.items():
             trial = timing.race({c: functools.partial(peer, audio, c) for c in CHUNKS}, rounds=2)
             chunk = min(trial, key=lambda c: trial[c].best_s)
             contenders[f"{name} (chunks of {chunk})"] = functools.partial(peer, audio, chunk)
-        timings = timing.race(contenders, rounds)
+        timings = timing.race(contenders, 8)
         ours, *theirs = (np.asarray(work()) for work in contenders.values())
         for other in theirs:
             np.testing.assert_allclose(other, ours, atol=1e-2)

@@ -1,9 +1,7 @@
 """From WAV files to a table, on audio with no silence, beside PyTorch and pyroomacoustics."""
 
-import contextlib
 import csv
 import functools
-import io
 import itertools
 import tempfile
 from pathlib import Path
@@ -15,16 +13,11 @@ import soundfile
 import torch
 
 from benchmarks import timing, torch_peers
-from sloclas_jax.cli.main import main as sloclas
+from benchmarks.commands import quietly
 from sloclas_jax.geometry import PRESETS
 
 RATE, LONG_S, SHORT_FILES, SRP_S = 48_000, 600, 1000, 20
 _outputs = itertools.count()
-
-
-def quietly(*arguments: object) -> None:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        sloclas([str(argument) for argument in arguments])
 
 
 def make_inputs(root: Path) -> None:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import jax
 
+_TURN_S = 0.1
+
 
 class Timing(NamedTuple):
     first_s: float
@@ -21,10 +23,18 @@ def _once(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def _best(work: Callable[[], object]) -> float:
+    """Quick work repeats, since the last contender's threads spin on for some milliseconds."""
+    times = [_once(work)]
+    while sum(times) < _TURN_S:
+        times.append(_once(work))
+    return min(times)
+
+
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, Timing]:
     """Each contender's first call, which compiles, and its best later one. They take turns."""
     first = {name: _once(work) for name, work in contenders.items()}
-    later = [{name: _once(work) for name, work in contenders.items()} for _ in range(rounds)]
+    later = [{name: _best(work) for name, work in contenders.items()} for _ in range(rounds)]
     return {name: Timing(first[name], min(times[name] for times in later)) for name in first}
 
 
