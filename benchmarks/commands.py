@@ -2,13 +2,19 @@
 
 import contextlib
 import io
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 from sloclas_jax.cli.main import main as sloclas
+
+# A child starts with its parent's peak memory, so a small process stands between.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def quietly(*arguments: object) -> None:
@@ -20,12 +26,12 @@ def quietly(*arguments: object) -> None:
 def measured(title: str, program: str, *arguments: object) -> None:
     """A whole process, with its time and its peak resident memory, as Linux counts it."""
     start = time.perf_counter()
-    command = [Path(sys.executable).with_name(program), *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    print(
-        f"{title:44}{time.perf_counter() - start:7.1f} s{usage.ru_maxrss * 1024 / 1e9:7.2f} GB",
-        flush=True,
-    )
+    command = [
+        sys.executable,
+        "-c",
+        _LAUNCHER,
+        Path(sys.executable).with_name(program),
+        *map(str, arguments),
+    ]
+    peak_gb = int(subprocess.check_output(command)) * 1024 / 1e9
+    print(f"{title:44}{time.perf_counter() - start:7.1f} s{peak_gb:7.2f} GB", flush=True)
