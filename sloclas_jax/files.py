@@ -63,6 +63,6 @@ def claim_folder(folder: Path) -> Iterator[None]:
         yield
 
 
-def is_empty(folder: Path) -> bool:
-    """Whether a folder is absent, or holds only hidden files."""
-    return not any(folder.glob("[!.]*"))
+def is_empty(folder: Path, *, but: str | None = None) -> bool:
+    """Whether a folder is absent, or holds only hidden files and perhaps one more."""
+    return all(path.name == but for path in folder.glob("[!.]*"))

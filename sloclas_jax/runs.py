@@ -11,6 +11,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from sloclas_jax import files
+from sloclas_jax.audio.channels import Layout
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.geometry import MicArray, array_from_json
 from sloclas_jax.models.slcnet import SLCnet
@@ -31,6 +32,7 @@ class Provenance:
     digest: str
     azimuths_deg: tuple[float, ...]
     band_hz: tuple[float, ...] | None
+    file_channels: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +80,12 @@ class Run:
                 " is unpublished, so it cannot take audio"
             )
         return self.features
+
+    @property
+    def layout(self) -> Layout | None:
+        """The channels that training picked, which then hold for files of the same count."""
+        count, channels = self.trained_on.file_channels, self.data.channels
+        return Layout(count, channels) if count and channels else None
 
     def check_array(self, array: MicArray | None, *, where: object) -> None:
         """Refuses an array other than the run's own."""

@@ -53,7 +53,7 @@ def _require_range(flag: str, pair: tuple[float, ...]) -> None:
     )
 
 
-def _require_rate(rate: int) -> None:
+def require_rate(rate: int) -> None:
     require(
         MIN_RATE_HZ <= rate <= MAX_RATE_HZ,
         f"the sample rate must be from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz, not {rate}",
@@ -74,7 +74,7 @@ class FeatureSettings:
     band_hz: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        _require_rate(self.sample_rate)
+        require_rate(self.sample_rate)
         require(
             self.sample_rate % 100 == 0,
             f"features need a sample rate that is a multiple of 100 Hz, not {self.sample_rate}",
@@ -250,11 +250,13 @@ class SimulateSettings:
             self.scene_s is None or 1 <= self.scene_s <= MAX_SCENE_S,
             f"--scene_s must be from 1 to {MAX_SCENE_S}",
         )
+        require(self.scene_s or self.scenes == 1, "--scenes needs --scene_s")
+        require(self.noise or self.snr_db == type(self).snr_db, "--snr_db needs --noise")
         require(self.scenes >= 1, "--scenes must be at least 1")
         require(0 < self.sounds_per_minute <= 120, "--sounds_per_minute must be over 0, up to 120")
         require(self.seed >= 0, "--seed must not be negative")
         if self.sample_rate is not None:
-            _require_rate(self.sample_rate)
+            require_rate(self.sample_rate)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -63,6 +63,8 @@ def _parse(path: Path, lines: list[str], required: Sequence[str]) -> list[Row]:
         if not any(cells):
             continue
         where = f"{path}, line {start + reader.line_num}"
+        if any("\n" in cell for cell in cells):
+            raise InputError(f"{where}: a quote that opened on an earlier line is still open")
         if any(cells[len(header) :]):
             raise InputError(f"{where}: {len(cells)} cells under {len(header)} column names")
         cells += [""] * len(header)

@@ -1,11 +1,13 @@
 """Decoding audio files, whole or in blocks."""
 
 import contextlib
+import io
 import os
 import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import soundfile
@@ -27,6 +29,8 @@ _DTYPES = {
 }
 # How libsndfile's log marks an audio chunk that is shorter than its header says.
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff)\s*: *(\d+) \(should be (\d+)\)", re.MULTILINE)
+_SYSTEM_ERROR = 2
+_SALVAGE_FRAMES, _SKIP_FRAMES = 1024, 1 << 18
 
 
 def is_hidden(name: str) -> bool:
@@ -54,69 +58,106 @@ def find_audio(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+class _Watched:
+    """A stream for libsndfile's callbacks, which swallow errors and take them for the end."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
+        self.error: Exception | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._stream.read(size)
+        except Exception as error:
+            self.error = error
+            return b""
+
+
 class AudioFile:
     """An open recording. `damage` says what is wrong with it, once that is known."""
 
-    def __init__(self, sound: soundfile.SoundFile, name: object, damage: str | None) -> None:
-        self._sound = sound
-        self.name = name
-        self.damage = damage
+    def __init__(self, stream: IO[bytes], name: object) -> None:
+        self.name, self._stream = name, stream
+        self._watched: Any = _Watched(stream)
+        self.damage: str | None = None
+        self._sound = sound = self._open()
         self.sample_rate: int = sound.samplerate
         self.channels: int = sound.channels
-        self.frames: int = sound.frames
         self.dtype = np.dtype(_DTYPES.get(sound.subtype, "float32"))
+
+    def close(self) -> None:
+        self._sound.close()
+
+    def _open(self) -> soundfile.SoundFile:
+        """Reaches the samples behind a WAV header that is wrong."""
+        repair = wav_repair.inspect(self._watched)
+        try:
+            sound = soundfile.SoundFile(self._watched if repair else self._handle(), closefd=False)
+        except soundfile.LibsndfileError as error:
+            self._raise_if_unreachable(error)
+            raise InputError(f"{self.name}: not readable as audio: {error.error_string}") from error
+        if repair:
+            self.damage = repair.reason
+            return repair.reopen(sound)
+        if (short := _SHORT_CHUNK.search(sound.extra_info)) and int(short[1]) > int(short[2]):
+            self.damage = "the header claims more audio than the file holds"
+        return sound
+
+    def _handle(self) -> Any:
+        """Given a descriptor, libsndfile reads without calling back into Python."""
+        if not isinstance(self._stream, io.FileIO):
+            return self._watched
+        return self._stream.fileno()
+
+    def _raise_if_unreachable(self, error: soundfile.LibsndfileError | None) -> None:
+        """A failing disk or network is not damage: another try may read the whole file."""
+        if cause := self._watched.error or (error and error.code == _SYSTEM_ERROR and error):
+            raise InputError(f"{self.name}: cannot be read: {cause}")
 
     def blocks(self, frames: int) -> Iterator[np.ndarray]:
         """All the samples that can be decoded, however many the header claims."""
         done = 0
-        while done < self.frames:
+        while done < self._sound.frames:
             try:
                 block = self._sound.read(frames, self.dtype.name, always_2d=True)
-            except soundfile.LibsndfileError:
-                break
+            except soundfile.LibsndfileError as error:
+                self._raise_if_unreachable(error)
+                if frames <= _SALVAGE_FRAMES:
+                    break
+                frames = _SALVAGE_FRAMES
+                self._return_to(done)
+                continue
+            self._raise_if_unreachable(None)
             if not len(block):
                 break
             done += len(block)
             yield block
         # An MP3's length is only an estimate.
-        if done < self.frames and self._sound.format != "MP3":
+        if done < self._sound.frames and self._sound.format != "MP3":
             self.damage = f"cannot be decoded past {done / self.sample_rate:.2f} s"
+
+    def _return_to(self, frame: int) -> None:
+        """A decoder that has failed cannot seek, so start a new one and read up to the place."""
+        self.close()
+        self._sound = self._open()
+        for start in range(0, frame, _SKIP_FRAMES):
+            self._sound.read(min(_SKIP_FRAMES, frame - start), "int16")
 
 
 @contextlib.contextmanager
 def open_audio(stream: IO[bytes], name: object) -> Iterator[AudioFile]:
-    """Opens a seekable stream, reaching the samples behind a WAV header that is wrong."""
-    try:
-        repair = wav_repair.inspect(stream)
-        sound = soundfile.SoundFile(stream if repair else _quickest_handle(stream), closefd=False)
-        damage = None
-        if repair:
-            sound, damage = repair.reopen(sound), repair.reason
-        elif (short := _SHORT_CHUNK.search(sound.extra_info)) and int(short[1]) > int(short[2]):
-            damage = "the header claims more audio than the file holds"
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"{name}: not readable as audio: {error.error_string}") from error
-    with sound:
+    """Opens a seekable stream."""
+    with contextlib.closing(AudioFile(stream, name)) as file:
         require(
-            MIN_RATE_HZ <= sound.samplerate <= MAX_RATE_HZ,
-            f"{name}: its rate of {sound.samplerate} Hz is outside {MIN_RATE_HZ} to {MAX_RATE_HZ}",
+            MIN_RATE_HZ <= file.sample_rate <= MAX_RATE_HZ,
+            f"{name}: its rate of {file.sample_rate} Hz is outside {MIN_RATE_HZ} to {MAX_RATE_HZ}",
         )
-        yield AudioFile(sound, name, damage)
-
-
-def _quickest_handle(stream: IO[bytes]) -> IO[bytes] | int:
-    """Given a descriptor, libsndfile reads without calling back into Python."""
-    try:
-        descriptor = stream.fileno()
-    except OSError:
-        stream.seek(0)
-        return stream
-    os.lseek(descriptor, 0, os.SEEK_SET)
-    return descriptor
+        yield file
 
 
 def open_file(path: Path) -> IO[bytes]:
     try:
+        require(stat.S_ISREG(path.stat().st_mode), f"{path}: not a regular file")
         return path.open("rb", buffering=0)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

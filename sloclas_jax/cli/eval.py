@@ -53,6 +53,10 @@ def _score_held_out(data: DataSettings, workdir: Path, out_flag: str | None) -> 
 
     trained, out = runs.load_run(workdir), Path(out_flag or workdir)
     trained.check_array(load_array(data.array) if data.array else None, where=data.array)
+    require(
+        not (out / runs.DESCRIPTION).exists() or out.samefile(workdir),
+        f"{out}: holds another run; choose another --out",
+    )
     with files.claim_folder(out):
         return publishing.publish(clips.evaluate_held_out(trained, workdir, out), out, workdir)
 
@@ -65,13 +69,17 @@ def _score_corpus(values: flags.FlagValues, data: DataSettings, workdir: Path | 
 
     trained = runs.load_run(workdir) if workdir else None
     data = selection.resolve(data)
-    corpus, split = selection.open_data(data), "none (every clip)"
+    corpus, split = (
+        selection.open_data(data, trained.layout if trained else None),
+        "none (every clip)",
+    )
     if trained:
         trained.check_array(corpus.array, where=data.array or f"the array of {corpus.name}")
     if values.test_fold:
         corpus = corpus.subset(splits.fold_indices(corpus, values.test_fold))
         split = f"fold {values.test_fold}"
     name = Path(data.corpus or data.dataset or "").name
+    name += f"_fold{values.test_fold}" if values.test_fold else ""
     out = Path(values.out or (workdir or Path("runs/localiser")) / "eval" / name)
     require(not (out / runs.DESCRIPTION).exists(), f"{out}: holds a run; choose another --out")
     with files.claim_folder(out):

@@ -17,6 +17,7 @@ from sloclas_jax.settings import FilterSettings, OutputSettings, ScoreSettings
 
 TAKES_PATHS = True
 _FAILURES_SHOWN = 10
+_LOW_TOP_HZ = 7000
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -47,6 +48,8 @@ def run(values: flags.FlagValues, arguments: Sequence[str]) -> None:
         runner = functools.partial(beam.score_on_beam, runner=values.runner, options=options)
     recordings, chosen = inputs.find_inputs(paths), method.load_method(settings, filter)
     print(f"Scoring {len(recordings)} file(s) with {chosen.name}. The frame is {chosen.frame}.")
+    if (top_hz := chosen.steering.centres_hz[-1]) < _LOW_TOP_HZ:
+        print(f"Only sounds under {top_hz / 1000:.1f} kHz are found, given this array and rate.")
     results, events, skipped = archive.score_archive(
         recordings, store.Store(values.out), chosen, output, runner
     )
@@ -57,6 +60,10 @@ def run(values: flags.FlagValues, arguments: Sequence[str]) -> None:
             f"{len(noted)} file(s) have a message, such as {noted[0]}: {results[noted[0]].message}"
         )
     print(f"Results: {values.out}/events.csv")
-    if failures := [result.error for result in results.values() if result.error]:
+    if failures := [
+        result.error if result.error.startswith(name) else f"{name}: {result.error}"
+        for name, result in results.items()
+        if result.error
+    ]:
         print(*failures[:_FAILURES_SHOWN], sep="\n", file=sys.stderr)
         sys.exit(f"error: {len(failures)} file(s) failed; see {values.out}/files.csv")

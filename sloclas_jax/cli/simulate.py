@@ -26,6 +26,7 @@ def run(values: flags.FlagValues) -> None:
     from sloclas_jax.corpus import folder, scenes, simulation
 
     studio = simulation.Studio(settings)
+    studio.rehearse()
     with files.claim_folder(out):
         folder.start_simulated(out, {**dataclasses.asdict(settings), "input": studio.stamp()})
         if settings.scene_s:

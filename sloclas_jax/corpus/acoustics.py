@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sloclas_jax.audio.channels import choose_channels
+from sloclas_jax.audio.channels import ChannelRule
 from sloclas_jax.audio.resampling import resample
 from sloclas_jax.audio.samples import Audio, as_float
 from sloclas_jax.corpus.folder import LABELS, open_folder
@@ -78,8 +78,8 @@ def _measured(folder: Path, settings: SimulateSettings) -> Acoustics:
     for clip in measured.clips:
         audio = measured.read(clip.path)
         where = folder / clip.path
-        channels = choose_channels(
-            audio.samples.shape[1], asked=settings.channels, array=array, needed=needed, where=where
+        channels = ChannelRule(settings.channels, array, needed).choose(
+            audio.samples.shape[1], where
         )
         needed = len(channels)
         require(audio.samples[:, channels].any(), f"{where}: is silent")

@@ -110,14 +110,24 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # typ
             corpus, self._origin = self.open_input(
                 Path(config.manual_dir or downloads / "manual").resolve()
             )
+            require(
+                config.max_examples_per_split is None,
+                "--max_examples_per_split is not supported: a part could be taken for the whole",
+            )
             manifest = Path(self.data_dir, datasets.MANIFEST)
             built = files.read_json(manifest) if manifest.exists() else {}
             current = corpus.stamp(), self._origin and str(self._origin)
-            if (built.get("stamp"), built.get("origin")) != current:
+            if (built.get("stamp"), built.get("origin")) != current or not self._is_whole():
                 self._survey = _survey(corpus)
                 self._rebuild(downloads, config.replace(try_download_gcs=False))
         except InputError as error:
             sys.exit(f"error: {error}")
+
+    def _is_whole(self) -> bool:
+        return all(
+            sum(path.stat().length for path in split.filepaths if path.exists()) == split.num_bytes
+            for split in self.info.splits.values()
+        )
 
     def _rebuild(self, downloads: Path, config: Any) -> None:
         """Builds beside the old data, which stays until the new is whole."""

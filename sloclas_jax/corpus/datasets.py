@@ -6,8 +6,11 @@ from pathlib import Path
 from types import ModuleType
 
 from sloclas_jax import files
+from sloclas_jax.audio.reading import find_audio
 from sloclas_jax.audio.samples import Audio
+from sloclas_jax.corpus import sloclas
 from sloclas_jax.corpus.clips import Clip, Corpus
+from sloclas_jax.corpus.folder import LABELS
 from sloclas_jax.corpus.layouts import open_corpus
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.geometry import array_from_json
@@ -36,7 +39,7 @@ def is_built(name: str, data_dir: Path) -> bool:
 def open_dataset(name: str, data_dir: Path) -> Corpus:
     require(
         is_built(name, data_dir),
-        f"{data_dir}: has no dataset {name}; make it with `tfds build tfds_builders/{name}`",
+        f"{data_dir}: has no dataset {name}; `tfds build` makes those in tfds_builders/",
     )
     folder = data_dir / name / VERSION
     manifest = files.read_json(folder / MANIFEST)
@@ -75,14 +78,23 @@ def open_dataset(name: str, data_dir: Path) -> Corpus:
 
 
 def _refuse_if_stale(folder: Path, origin: str | None, stamp: str) -> None:
+    """The input may be deleted once it is built, but what is still there must not have changed."""
     if origin is None:
         return
+    changed = f"{folder}: {origin} has changed since this dataset was built"
     try:
         current = open_corpus(Path(origin)).stamp()
-    except InputError:
-        # Deleting the input once it is built is fine; breaking its labels is a change.
-        current = "" if (Path(origin) / "labels.csv").exists() else stamp
-    require(
-        current == stamp,
-        f"{folder}: {origin} has changed since this dataset was built; run `tfds build` again",
+    except InputError as error:
+        require(not _holds_audio(Path(origin)), f"{changed}: {error}")
+        return
+    require(current == stamp, f"{changed}; run `tfds build` again")
+
+
+def _holds_audio(location: Path) -> bool:
+    if not location.is_dir():
+        return location.exists()
+    if (location / LABELS).exists():
+        return bool(find_audio(location))
+    return (location / sloclas.ARCHIVE).exists() or any(
+        sloclas.CLIPS_FOLDER in str(path).lower() for path in find_audio(location)
     )

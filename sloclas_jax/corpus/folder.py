@@ -2,8 +2,9 @@
 
 import io
 import math
+import sys
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import soundfile
@@ -32,6 +33,7 @@ _COLUMNS = {
 def file_named_in(row: tables.Row, column: str, folder: Path) -> str:
     """A cell's path, with forward slashes. The file must exist."""
     path = (row.text(column) or "").replace("\\", "/")
+    path = PurePosixPath(path).as_posix()
     require((folder / path).is_file(), f"{row.where}: no such file: {folder / path}")
     return path
 
@@ -46,6 +48,8 @@ def read_azimuths(rows: Sequence[tables.Row], column: str = "azimuth_deg") -> li
 
 def read_labels(table: Path) -> list[Clip]:
     rows = tables.read_table(table, required=["path", "azimuth_deg"])
+    if unused := [name for name in rows[0].cells if name and name not in _COLUMNS]:
+        print(f"{table}: passing over the column(s) {', '.join(unused)}.", file=sys.stderr)
     angles = {row.number("azimuth_deg") for row in rows}
     require(
         len(angles) < 3
@@ -99,7 +103,7 @@ def start_simulated(folder: Path, recipe: dict[str, Any]) -> None:
     """Records the recipe in a folder that is empty, or holds a rendering of the same recipe."""
     stamp = digest_of(recipe)
     require(
-        files.is_empty(folder)
+        files.is_empty(folder, but=SIMULATION)
         or (
             (folder / SIMULATION).exists()
             and files.read_json(folder / SIMULATION).get("stamp") == stamp

@@ -7,29 +7,17 @@ import numpy as np
 import tqdm
 
 from sloclas_jax import parallel
-from sloclas_jax.audio.channels import choose_channels
+from sloclas_jax.audio.channels import ChannelRule
 from sloclas_jax.audio.resampling import resample
 from sloclas_jax.audio.samples import Audio
 from sloclas_jax.corpus.clips import Clip, Corpus, digest_of_samples
-from sloclas_jax.geometry import MicArray
 
 
 class Intake(NamedTuple):
-    """What audio must become: the channels asked for, if any, their count, and the rate."""
+    """What audio must become."""
 
-    channels: tuple[int, ...] | None
-    array: MicArray | None
-    microphones: int | None
+    channels: ChannelRule
     sample_rate: int
-
-    def choose(self, file_channels: int, where: object) -> tuple[int, ...]:
-        return choose_channels(
-            file_channels,
-            asked=self.channels,
-            array=self.array,
-            needed=self.microphones,
-            where=where,
-        )
 
 
 def read_clip(corpus: Corpus, clip: Clip, intake: Intake) -> tuple[np.ndarray, str]:
@@ -38,7 +26,7 @@ def read_clip(corpus: Corpus, clip: Clip, intake: Intake) -> tuple[np.ndarray, s
     digest = digest_of_samples(samples)
     if corpus.holds_features:
         return samples, digest
-    channels = intake.choose(samples.shape[1], f"{corpus.name}: {clip.path}")
+    channels = intake.channels.choose(samples.shape[1], f"{corpus.name}: {clip.path}")
     if channels != tuple(range(samples.shape[1])):
         samples = samples[:, channels]
     resampled = resample(Audio(samples, sample_rate), intake.sample_rate)

@@ -71,7 +71,7 @@ def _add_still_sources(
         dry = studio.dry(sound)[:usable]
         start = round((index + _MARGIN) * turn + random.uniform(0, usable - len(dry)))
         azimuth_deg = float(random.choice(studio.azimuths_deg(sound)))
-        wet = studio.play(dry, azimuth_deg)
+        wet = studio.play(dry, azimuth_deg)[:, studio.arrival(azimuth_deg) :]
         _add(mix, start, wet * (_level(studio, random) / rms(wet[:, : len(dry)])))
         cues.append(Cue(sound, start / rate, (start + len(dry)) / rate, azimuth_deg))
     # Each azimuth holds for its whole turn.

@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+from sloclas_jax.audio.channels import Layout
 from sloclas_jax.corpus import datasets
 from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.corpus.layouts import open_corpus
@@ -30,8 +31,11 @@ def resolve(data: DataSettings) -> DataSettings:
     return dataclasses.replace(data, data_dir=None)
 
 
-def open_data(data: DataSettings) -> Corpus:
-    """The corpus that resolved settings name, with the array of the channels that they pick."""
+def open_data(data: DataSettings, layout: Layout | None = None) -> Corpus:
+    """The corpus that resolved settings name, with the array of the channels that they pick.
+
+    Where they pick none, a run's `layout` may.
+    """
     if data.corpus:
         corpus = open_corpus(Path(data.corpus))
     elif data.dataset:
@@ -42,8 +46,11 @@ def open_data(data: DataSettings) -> Corpus:
         corpus = built_in_corpus()
     if data.array:
         return dataclasses.replace(corpus, array=load_array(data.array))
-    if data.channels and corpus.array:
+    if (data.channels or layout) and corpus.array:
         file_channels = corpus.read(corpus.clips[0].path).samples.shape[1]
-        array = array_of_channels(corpus.array, data.channels, file_channels)
+        channels = data.channels
+        if layout and not channels and layout.file_channels == file_channels:
+            channels = layout.microphones
+        array = array_of_channels(corpus.array, channels, file_channels)
         return dataclasses.replace(corpus, array=array)
     return corpus

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.fft
 from numpy.random import Generator
 
+from sloclas_jax import parallel
 from sloclas_jax.audio.samples import Audio
 from sloclas_jax.corpus.acoustics import Acoustics, open_acoustics
 from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
@@ -37,7 +38,6 @@ class Studio:
         self.acoustics: Acoustics = open_acoustics(settings)
         self.noise = Noise(settings.noise, settings, self.acoustics) if settings.noise else None
         self.dry = functools.lru_cache(maxsize=64)(self._dry)
-        self.arrival = functools.cache(self._arrival)
 
     def random(self, *key: int) -> Generator:
         return np.random.default_rng([self.settings.seed, *key])
@@ -62,17 +62,25 @@ class Studio:
             drawn = (drawn + self.random(_OFFSETS, number).integers(1, 5, len(drawn))) % 360
         return drawn.tolist()
 
+    def rehearse(self) -> None:
+        """Meets the errors that would stop a rendering half way, before anything is written."""
+        asked = self.settings.noise_azimuths_deg if self.noise and not self.settings.diffuse else ()
+        for azimuth_deg in (*asked, *(self.settings.azimuths_deg or self.azimuths_deg(0))):
+            self.acoustics.response(azimuth_deg % 360, 0)
+        for _ in parallel.ordered_map(Sound.check, filter(lambda sound: sound.file, self.sounds)):
+            pass
+
     def play(self, dry: np.ndarray, azimuth_deg: float, room: int = 0) -> np.ndarray:
-        """`(microphones, samples)`, from the sound's arrival to the end of its reverberation."""
+        """`(microphones, samples)`, to the end of the reverberation."""
         response = self.acoustics.response(azimuth_deg, room)
         length = len(dry) + response.shape[1]
         size = scipy.fft.next_fast_len(length, real=True)
         wet = scipy.fft.irfft(scipy.fft.rfft(dry, size) * scipy.fft.rfft(response, size), size)
-        return wet[:, self.arrival(room) : length]
+        return wet[:, :length]
 
-    def _arrival(self, room: int) -> int:
-        """One delay for all azimuths, so that their responses can be cross-faded."""
-        envelope = np.abs(self.acoustics.response(self.acoustics.azimuths_deg[0], room)).max(axis=0)
+    def arrival(self, azimuth_deg: float, room: int = 0) -> int:
+        """How many samples pass before a sound from there is heard."""
+        envelope = np.abs(self.acoustics.response(azimuth_deg, room)).max(axis=0)
         return int(np.argmax(envelope > envelope.max() / 4))
 
     def hiss(self, shape: tuple[int, ...], random: Generator) -> np.ndarray:
@@ -87,7 +95,7 @@ class Studio:
 
     def render(self, number: int, take: int, azimuth_deg: float) -> Audio:
         dry, room = self.dry(number), (number + take) % self.settings.rooms
-        mix = self.play(dry, azimuth_deg, room)[:, : len(dry)]
+        mix = self.play(dry, azimuth_deg, room)[:, self.arrival(azimuth_deg, room) :][:, : len(dry)]
         mix /= rms(mix)
         mix += self.hiss(mix.shape, self.random(_HISS, number, take))
         if self.noise:

@@ -13,7 +13,7 @@ from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
 from sloclas_jax.errors import InputError, require
 
 ARCHIVE = "SoClas_database.zip"
-_CLIPS, _NOISE = "segmented_sound", "unsegmented_noise"
+CLIPS_FOLDER, _NOISE_FOLDER = "segmented_sound", "unsegmented_noise"
 _CLIP_FOLDER = re.compile(r"class0*(\d+)_(\d+)", re.IGNORECASE)
 _NOISE_FILE = re.compile(r"(\d+)_?deg", re.IGNORECASE)
 
@@ -72,10 +72,10 @@ def _assemble(
     clips, noise, roots = [], [], set()
     for path in sorted(paths, key=_natural_order):
         parts = [location.name.lower(), *PurePosixPath(path.lower()).parts]
-        if _CLIPS in parts:
-            roots.add(tuple(parts[: parts.index(_CLIPS)]))
+        if CLIPS_FOLDER in parts:
+            roots.add(tuple(parts[: parts.index(CLIPS_FOLDER)]))
             clips.append(_label_clip(location, path))
-        elif _NOISE in parts:
+        elif _NOISE_FOLDER in parts:
             angle = _NOISE_FILE.search(parts[-1])
             if not angle:
                 raise InputError(f"{location}/{path}: expected a name like 90_Deg.wav")

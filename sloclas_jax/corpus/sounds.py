@@ -28,11 +28,15 @@ class Sound:
     load: Callable[[], Audio]
     file: Path | None = None
 
-    def mono(self, sample_rate: int) -> np.ndarray:
+    def check(self) -> Audio:
+        """The sound as one channel, which must not be silent."""
         audio = self.load()
         mono = as_float(audio.samples).mean(axis=1, keepdims=True)
         require(mono.any(), f"{self.file}: is silent, so it has no direction to label")
-        return resample(Audio(mono, audio.sample_rate), sample_rate)[:, 0]
+        return Audio(mono, audio.sample_rate)
+
+    def mono(self, sample_rate: int) -> np.ndarray:
+        return resample(self.check(), sample_rate)[:, 0]
 
 
 def list_sounds(settings: SimulateSettings) -> list[Sound]:

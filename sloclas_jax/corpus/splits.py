@@ -33,18 +33,28 @@ def split_corpus(corpus: Corpus, settings: TrainSettings) -> Split:
     if settings.test_fold is not None:
         name = f"fold {settings.test_fold}"
         parts[fold_indices(corpus, settings.test_fold)] = "test"
+        sides = [
+            {c.source for c, p in zip(clips, parts, strict=True) if p == part}
+            for part in ("train", "test")
+        ]
+        shared = sorted(filter(None, sides[0] & sides[1]))
+        require(
+            not shared,
+            f"{corpus.name}: the source {next(iter(shared), '')} is both in {name} and outside it,"
+            " so its test sounds would be heard in training",
+        )
     elif name == "paper":
         parts[random.permutation(len(clips))[: round(TEST_SHARE * len(clips))]] = "test"
     elif name == "source":
         require(has_sources, f"{corpus.name}: --split=source needs a source column in the labels")
         groups = _deal(clips, range(len(clips)), random, by_source=True)
-        parts[_first(groups, round(TEST_SHARE * len(groups)))] = "test"
+        parts[_first(clips, groups, round(TEST_SHARE * len(groups)))] = "test"
 
     # Validation mirrors the test: it holds unheard sounds, unless the test does not.
     remaining = np.flatnonzero(parts == "train").tolist()
     groups = _deal(clips, remaining, random, by_source=has_sources and name != "paper")
     count = min(int(VALIDATION_SHARE * len(groups)), MAX_VALIDATION_GROUPS)
-    parts[_first(groups, count)] = "validation"
+    parts[_first(clips, groups, count)] = "validation"
     require(
         np.count_nonzero(parts == "train") >= 2 and (name == "none" or "test" in parts),
         f"{corpus.name}: too few clips or sources to fill both sides of the split ({name})",
@@ -82,5 +92,7 @@ def _deal(
     return [group for *_, group in sorted(ranked)]
 
 
-def _first(groups: list[list[int]], count: int) -> list[int]:
-    return [index for group in groups[:count] for index in group]
+def _first(clips: Sequence[Clip], groups: list[list[int]], count: int) -> list[int]:
+    """The clips of the first groups, leaving every class at least one."""
+    spare = len(groups) - len({clips[group[0]].class_name for group in groups})
+    return [index for group in groups[: min(count, spare)] for index in group]

@@ -13,7 +13,7 @@ from sloclas_jax.evaluation.results import Result, describe
 from sloclas_jax.training.examples import Examples, Feeder
 from sloclas_jax.training.loop import decode
 from sloclas_jax.training.preparation import Prepared, compute_examples
-from sloclas_jax.training.roster import Entry, load_roster, roster_of
+from sloclas_jax.training.roster import Entry, labels_digest, load_roster, roster_of
 from sloclas_jax.training.step import infer
 
 
@@ -37,6 +37,11 @@ def evaluate_held_out(run: runs.Run, workdir: Path, scratch: Path) -> Result:
     for entry in scored:
         require(entry.path in indices, f"{corpus.name}: lacks {entry.path}, so it {changed}")
     corpus = corpus.subset(indices[entry.path] for entry in scored)
+    for entry, clip in zip(scored, corpus.clips, strict=True):
+        require(
+            entry.labels == labels_digest(clip),
+            f"{corpus.name}: the label of {clip.path} {changed}",
+        )
     examples, digests = compute_examples(run, corpus, run.data.channels, scratch)
     # The built-in corpus is rendered afresh, and another processor may round it otherwise.
     if run.data.corpus or run.data.dataset:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sloclas_jax.audio.channels import ChannelRule
 from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.corpus.ingest import Intake, read_clips
 from sloclas_jax.errors import require
@@ -15,7 +16,7 @@ def evaluate_localiser(
 ) -> Result:
     require(not corpus.holds_features, f"{corpus.name}: holds no audio to localise")
     steering = localiser.steering_for(array, corpus.read(corpus.clips[0].path).sample_rate)
-    intake = Intake(channels, array, len(array), steering.settings.sample_rate)
+    intake = Intake(ChannelRule(channels, array), steering.settings.sample_rate)
     clips = (samples for samples, _ in read_clips(corpus, intake))
     azimuth_deg = np.fromiter(localiser.locate_clips(steering, clips), float)
     about = describe(corpus, split, model=localiser.NAME, frame=localiser.frame_of(array))

@@ -103,7 +103,7 @@ def _follow(method: Method, batch: Sequence[Observed], plotted: int) -> Iterator
         fold = method.fold if each.truth.head_yaw_deg is None else np.asarray
         raw_deg = fold((headings.peak_deg(each.scores) + each.yaw_deg) % 360)
         tracked_deg = (
-            headings.peak_deg(beliefs[index, :count]) for beliefs in (filtered, smoothed)
+            headings.mode_deg(beliefs[index, :count]) for beliefs in (filtered, smoothed)
         )
         estimates_deg = np.stack(
             [raw_deg, headings.moving_average_deg(raw_deg, each.active), *tracked_deg]

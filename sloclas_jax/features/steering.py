@@ -18,7 +18,7 @@ from sloclas_jax.settings import FeatureSettings
 MAX_MICROPHONES = 24
 _LOWEST_HZ, _HIGHEST_HZ, _WIDEST_BAND_HZ = 90.0, 16_000.0, 190.0
 # Across the array, the phase may turn this much within a band, and this much at the top band.
-_BAND_TURN_RAD, _TOP_TURN_RAD = 0.8, 80.0
+_BAND_TURN_RAD, _TOP_TURN_RAD = 0.8, 160.0
 _ELEVATIONS_DEG = (0.0, 22.0, 38.0)
 SILENCE = 1e-30
 

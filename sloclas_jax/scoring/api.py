@@ -14,20 +14,21 @@ from sloclas_jax.runs import Run
 from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.method import load_method
 from sloclas_jax.scoring.recordings import Event, Opener, score_recordings
-from sloclas_jax.settings import FilterSettings, ScoreSettings
+from sloclas_jax.settings import FilterSettings, ScoreSettings, require_rate
 from sloclas_jax.tracking.frames import Frames
 
 _DEFAULT_FILTER = FilterSettings()
 
 
 class Scored(NamedTuple):
-    """`status` and `message` are as in `files.csv`."""
+    """`status` and `message` are as in `files.csv`. `frame` says what azimuths count from."""
 
     events: list[Event]
     frames: Frames | None
     duration_s: float
     status: str
     message: str
+    frame: str
 
 
 @dataclasses.dataclass
@@ -56,8 +57,9 @@ def _opener(source: Any, sample_rate: int | None) -> Opener:
     if isinstance(source, str | os.PathLike):
         require(sample_rate is None, "a file has its own rate: give no sample_rate")
         return Input(str(source), str(source), "").open
-    if not sample_rate:
+    if sample_rate is None:
         raise InputError("audio in memory needs its sample_rate")
+    require_rate(sample_rate)
     pieces = iter([source] if hasattr(source, "shape") else source)
     first = np.asarray(next(pieces, ()))
     require(first.ndim == 2, "audio must be (samples, channels), or blocks of that shape")
@@ -83,11 +85,12 @@ def score(
     >>> score(np.zeros((48000, 4)), 48000, array="respeaker_v2").events
     []
     """
+    require(isinstance(array, str | os.PathLike | None), "array must be a preset or a JSON file")
     loaded = run if isinstance(run, Run) else None
     settings = ScoreSettings(
         workdir=None if loaded or run is None else str(run),
-        array=str(array) if array else None,
-        channels=tuple(channels) if channels else None,
+        array=None if array is None else str(array),
+        channels=None if channels is None else tuple(map(int, channels)),
         max_gap_s=max_gap_s,
         frames=frames,
     )
@@ -100,4 +103,4 @@ def score(
         raise InputError(result.error)
     columns = Frames(*map(np.concatenate, zip(*settled, strict=True))) if settled else None
     events = sorted(result.events, key=lambda event: event[:3])
-    return Scored(events, columns, result.duration_s, result.status, result.message)
+    return Scored(events, columns, result.duration_s, result.status, result.message, method.frame)

@@ -15,7 +15,14 @@ from sloclas_jax.scoring.store import Store, Stored
 from sloclas_jax.settings import OutputSettings
 
 Runner = Callable[[Store, Method, Sequence[Input]], None]
-_OPTIONAL = ("frames.csv", "frames.parquet", "events.parquet", "files.parquet", "summary.html")
+_OPTIONAL = (
+    "frames.csv",
+    "frames.parquet",
+    "events.parquet",
+    "files.parquet",
+    "summary.html",
+    "audacity",
+)
 
 
 class Outcome(NamedTuple):
@@ -64,7 +71,8 @@ def score_archive(
     timer = (
         clock.Clock(settings.time_from_name, settings.timezone) if settings.time_from_name else None
     )
-    starts = {each.name: timer.start_of(each.name) for each in inputs} if timer else None
+    starts, untimed = timer.starts_of([each.name for each in inputs]) if timer else (None, {})
+    everything, inputs = inputs, [each for each in inputs if each.name not in untimed]
     if "parquet" in settings.formats:
         outputs.import_arrow()
     with store.claimed_for(method):
@@ -75,7 +83,10 @@ def score_archive(
             stored = store.load(inputs, edges=bool(timer))
         for recording in waiting:
             require(recording.url in stored, f"{recording.name}: no worker stored its result")
-        results = {recording.name: stored[recording.url].result for recording in inputs}
+        results = {
+            name: Result(error=untimed[name]) if name in untimed else stored[url].result
+            for name, url, _ in everything
+        }
         if starts:
             events = clock.join_across_files(method, results, starts)
         else:

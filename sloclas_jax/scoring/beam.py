@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.scoring import worker
-from sloclas_jax.scoring.inputs import Input, is_remote
+from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.scoring.store import Store
 
@@ -50,7 +50,6 @@ def score_on_beam(
     for option in options:
         name = option.partition("=")[0]
         require(not name.startswith("--") or name[2:] in known, f"Beam has no option {name}")
-    location = store.location if is_remote(store.location) else os.path.abspath(store.location)
     try:
         pipeline = beam.Pipeline(runner, pipeline_options)
     except ValueError as error:
@@ -58,4 +57,4 @@ def score_on_beam(
     with pipeline:
         shared = beam.pvalue.AsSingleton(pipeline | "Method" >> beam.Create([method]))
         bundles = pipeline | "Bundles" >> beam.Create(bundle(inputs))
-        bundles | "Score" >> beam.Map(_score_bundle, shared, location)
+        bundles | "Score" >> beam.Map(_score_bundle, shared, store.url)

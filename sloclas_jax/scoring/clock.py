@@ -5,7 +5,7 @@ import dataclasses
 import datetime as dt
 import re
 import zoneinfo
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sloclas_jax.errors import InputError, require
@@ -47,7 +47,19 @@ class Clock:
         self._pattern, self._expression = pattern, re.compile(rf"(?<!\d){expression}(?!\d)")
         self.zone = _zone(timezone)
 
-    def start_of(self, name: str) -> Start:
+    def starts_of(self, names: Sequence[str]) -> tuple[dict[str, Start], dict[str, str]]:
+        """The start of each file that has one, and why the others do not."""
+        starts, errors = {}, {}
+        for name in names:
+            try:
+                starts[name] = self._start_of(name)
+            except InputError as error:
+                errors[name] = str(error)
+        if not starts:
+            raise InputError(errors[names[0]])
+        return starts, errors
+
+    def _start_of(self, name: str) -> Start:
         """From the last place in the path that fits the pattern."""
         matches = list(self._expression.finditer(name))
         require(matches, f"{name}: has no time like {self._pattern} in its name")
@@ -64,8 +76,8 @@ class Clock:
                 " ambiguous; give the recorder's fixed offset, as in --timezone=+02:00",
             )
         rest = name[: match.start()] + name[match.end() :]
-        # Recorders often start a folder for each day.
-        recorder = re.sub(time.strftime("%Y[-_/]?%m[-_/]?%d"), "", rest)
+        # Recorders often start a folder for each day or month.
+        recorder = re.sub(time.strftime("%Y[-_/]?%m([-_/]?%d)?"), "", rest)
         return Start(recorder, time.astimezone(dt.UTC))
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from sloclas_jax import runs
+from sloclas_jax.audio.channels import ChannelRule
 from sloclas_jax.corpus.clips import digest_of, digest_of_samples
 from sloclas_jax.corpus.ingest import Intake
 from sloclas_jax.errors import InputError
@@ -58,8 +59,9 @@ class Method:
 
     @property
     def intake(self) -> Intake:
-        rate = self.steering.settings.sample_rate
-        return Intake(self.settings.channels, self.array, len(self.steering.array), rate)
+        layout = self.run.layout if self.run else None
+        rule = ChannelRule(self.settings.channels, self.array, len(self.steering.array), layout)
+        return Intake(rule, self.steering.settings.sample_rate)
 
     @functools.cached_property
     def variables(self) -> Any:

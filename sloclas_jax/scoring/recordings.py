@@ -16,6 +16,7 @@ from sloclas_jax.errors import InputError
 from sloclas_jax.scoring import scorer
 from sloclas_jax.scoring.method import Method, Verdict
 from sloclas_jax.settings import HOP_S
+from sloclas_jax.tracking import wiring
 from sloclas_jax.tracking.events import Candidate, Pool
 from sloclas_jax.tracking.frames import Frames, FrameTracker, centre_s
 
@@ -84,10 +85,11 @@ class Progress(NamedTuple):
     result: Result | None
 
 
-def read_pieces(method: Method, source: Source, result: Result) -> Iterator[np.ndarray]:
+def read_pieces(
+    method: Method, source: Source, channels: tuple[int, ...], result: Result
+) -> Iterator[np.ndarray]:
     """The source as the scorer takes it. What reading shows goes into `result`."""
     intake = method.intake
-    channels = intake.choose(source.channels, source.name)
     result.sample_rate = source.sample_rate
     meter = band.Meter() if method.lacking_band(0) else None
 
@@ -125,30 +127,39 @@ class _Recording:
     result: Result = dataclasses.field(default_factory=Result)
     closer: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
     source: Source | None = None
+    channels: tuple[int, ...] = ()
+    segments: int = 0
+    symptoms: np.ndarray | int = 0
 
     @classmethod
     def open(cls, number: int, opener: Opener, method: Method) -> "_Recording":
         recording = cls(number, method, FrameTracker(method.filter))
         with recording._noting_failure():
-            recording.source = recording.closer.enter_context(opener())
-            recording.method = method.at_rate(recording.source.sample_rate)
+            source = recording.closer.enter_context(opener())
+            recording.method = method.at_rate(source.sample_rate)
+            recording.channels = method.intake.channels.choose(source.channels, source.name)
+            recording.source = source
         return recording
 
     def pieces(self) -> Iterator[np.ndarray]:
         with self._noting_failure(), self.closer:
             if self.source:
-                yield from read_pieces(self.method, self.source, self.result)
+                yield from read_pieces(self.method, self.source, self.channels, self.result)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
         try:
             yield
-        except (InputError, OSError) as error:
+        except InputError as error:
             self.result.error = str(error)
+        except Exception as error:  # A remote file system may raise anything.
+            self.result.error = f"cannot be read: {error!r}"
 
     def advance(self, update: scorer.Update, verdicts: Iterator[Verdict]) -> Progress:
         for candidate, verdict in zip(update.events, verdicts, strict=False):
             self._keep(candidate, verdict)
+        self.segments += len(update.active)
+        self.symptoms += update.symptoms
         frames = []
         if update.scores is not None:
             settled = self.tracker.feed(update.scores, update.active, ends=update.ends)
@@ -164,8 +175,10 @@ class _Recording:
 
     def _finish(self) -> Result:
         result = self.result
-        if result.error:
+        if result.error or not self.source:
             return Result(error=result.error)
+        if fault := wiring.diagnose(np.divide(self.symptoms, max(self.segments, 1)), self.channels):
+            return Result(error=f"{self.source.name}: {fault}")
         for index, event in enumerate(result.events):
             if event.end_s > result.duration_s - _EDGE_S:
                 event = event._replace(end_s=result.duration_s)

@@ -21,7 +21,7 @@ from sloclas_jax.geometry import AZIMUTH_BINS
 from sloclas_jax.models.slcnet import SLCnet
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.settings import HOP_S, FeatureSettings, FilterSettings
-from sloclas_jax.tracking import activity, bayes, headings, localiser
+from sloclas_jax.tracking import activity, bayes, headings, localiser, wiring
 from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
 
 
@@ -29,11 +29,13 @@ class Update(NamedTuple):
     """News of one recording: its next segments, and the events that have ended.
 
     `scores` are the segments' log-likelihoods of each azimuth, if they were asked for.
+    `symptoms` counts the segments that showed each fault of wiring.
     """
 
     active: np.ndarray
     scores: np.ndarray | None
     events: list[Candidate]
+    symptoms: np.ndarray
     ends: bool
 
 
@@ -68,15 +70,19 @@ def _follow(
     bands: Bands,
     restart: jax.Array,
     whole: jax.Array,
-) -> tuple[tuple[jax.Array, jax.Array], activity.Evidence, jax.Array]:
+) -> tuple[tuple[jax.Array, jax.Array], activity.Evidence, jax.Array, jax.Array]:
     floor_db, belief = state
     evidence, floor_db = activity.detect(steering, bands, floor_db, restart, whole)
     scores = localiser.log_likelihoods(steering, evidence.response, evidence.weights)
     beliefs, belief = bayes.bayes_filter(
-        scores, mask=evidence.active, state=belief, restart=restart, settings=settings
+        scores,
+        mask=evidence.active,
+        state=belief,
+        restart=restart,
+        settings=settings,
     )
     heading_deg = steering.array.fold(headings.peak_deg(jnp.asarray(beliefs)))
-    return (floor_db, belief), evidence, heading_deg
+    return (floor_db, belief), evidence, heading_deg, wiring.symptoms(steering, bands, evidence)
 
 
 def stream(
@@ -102,11 +108,15 @@ def stream(
         state, *found = _follow(
             steering, method.filter, state, measured.bands, block.first, block.whole
         )
-        (evidence, heading_deg), embedding = jax.tree.map(np.asarray, (found, measured.embedding))
+        (evidence, heading_deg, symptoms), embedding = jax.tree.map(
+            np.asarray, (found, measured.embedding)
+        )
         all_scores = None
         if scores:
             network = np.asarray(measured.direction) if directions else None
-            all_scores = method.combine(evidence.response, evidence.weights, network)
+            all_scores = localiser.sharpened(
+                method.combine(evidence.response, evidence.weights, network)
+            )
         updates = []
         for rows, ends in block.spans:
             pool = Pool(evidence.response[rows], evidence.weights[rows], embedding[rows])
@@ -115,6 +125,12 @@ def stream(
             if ends:
                 events, finder = events + finder.finish(), EventFinder(max_gap)
             updates.append(
-                Update(active, None if all_scores is None else all_scores[rows], events, ends)
+                Update(
+                    active,
+                    None if all_scores is None else all_scores[rows],
+                    events,
+                    symptoms[rows].sum(axis=0),
+                    ends,
+                )
             )
         yield updates

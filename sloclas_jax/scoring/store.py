@@ -39,6 +39,7 @@ class Store:
     def __init__(self, location: str) -> None:
         self.location = location
         self._system, self._root = open_location(location)
+        self.url = location if is_remote(location) else self._root
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name)
@@ -116,8 +117,8 @@ class Store:
     def frames_name(recording: Input) -> str:
         return f"frames/{digest_of(recording.url, recording.stamp)}.csv"
 
-    def add(self, finished: Sequence[tuple[Input, Stored]]) -> None:
-        lines = [json.dumps(_encode(recording, stored)) + "\n" for recording, stored in finished]
+    def add(self, finished: Sequence[tuple[Input, Result]]) -> None:
+        lines = [json.dumps(_encode(recording, result)) + "\n" for recording, result in finished]
         self.write(
             f"results/{time.time_ns()}-{uuid.uuid4().hex[:8]}.jsonl", "".join(lines).encode()
         )
@@ -125,34 +126,34 @@ class Store:
     def load(self, inputs: Sequence[Input], *, edges: bool = False) -> dict[str, Stored]:
         """By URL, the latest result for each input as it is now."""
         wanted, found = {(recording.url, recording.stamp) for recording in inputs}, {}
-        for name in self._names("results"):
+        frames = {f"frames/{name}" for name in self._names("frames")}
+        for shard in self._names("results"):
             # A shard that a power cut damaged counts as never written, and is scored again.
-            with self.reading(f"results/{name}") as file, contextlib.suppress(ValueError):
+            with self.reading(f"results/{shard}") as file, contextlib.suppress(ValueError):
                 for line in map(json.loads, file.read().splitlines()):
                     if (line["url"], line["stamp"]) in wanted:
-                        found[line["url"]] = _decode(line, edges)
+                        name = self.frames_name(Input("", line["url"], line["stamp"]))
+                        found[line["url"]] = Stored(_decode(line["result"], edges), name in frames)
         return found
 
 
-def _encode(recording: Input, stored: Stored) -> dict[str, Any]:
+def _encode(recording: Input, result: Result) -> dict[str, Any]:
     edges = {
         index: [base64.b64encode(part.astype("<f4").data).decode() for part in pool]
-        for index, pool in stored.result.edges.items()
+        for index, pool in result.edges.items()
     }
-    result = {**vars(stored.result), "edges": edges}
     return {
         "url": recording.url,
         "stamp": recording.stamp,
-        "frames": stored.has_frames,
-        "result": result,
+        "result": {**vars(result), "edges": edges},
     }
 
 
-def _decode(line: dict[str, Any], edges: bool) -> Stored:
-    saved = line["result"]
+def _decode(saved: dict[str, Any], edges: bool) -> Result:
     pools = {
         int(index): Pool(*(np.frombuffer(base64.b64decode(part), "<f4") for part in parts))
         for index, parts in (saved["edges"] if edges else {}).items()
     }
-    events = [Event(*event) for event in saved["events"]]
-    return Stored(Result(**{**saved, "events": events, "edges": pools}), line["frames"])
+    return Result(
+        **{**saved, "events": [Event(*event) for event in saved["events"]], "edges": pools}
+    )

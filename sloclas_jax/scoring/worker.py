@@ -8,8 +8,8 @@ import numpy as np
 
 from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.method import Method
-from sloclas_jax.scoring.recordings import score_recordings
-from sloclas_jax.scoring.store import Store, Stored
+from sloclas_jax.scoring.recordings import Result, score_recordings
+from sloclas_jax.scoring.store import Store
 from sloclas_jax.tracking.frames import Frames
 
 # Short files that finish within this time of each other share a shard.
@@ -35,7 +35,7 @@ def score_into(
     on_progress: Callable[[float, Input | None], None] = lambda seconds, finished: None,
 ) -> None:
     """`on_progress` hears of each stretch of audio scored, and of the file if that ends it."""
-    finished: list[tuple[Input, Stored]] = []
+    finished: list[tuple[Input, Result]] = []
     saved_at, frames_file = time.monotonic(), None
     try:
         with contextlib.ExitStack() as open_frames:
@@ -49,7 +49,7 @@ def score_into(
                     frames_file.write(b"".join(map(frame_lines, frames)))
                 if result:
                     open_frames.close()
-                    finished.append((recording, Stored(result, has_frames=frames_file is not None)))
+                    finished.append((recording, result))
                     frames_file = None
                 if finished and time.monotonic() > saved_at + _SHARD_EVERY_S:
                     store.add(finished)

@@ -5,6 +5,7 @@ a direction. Or it has gone on so long that it is the floor, and then all bands 
 are used, so the recording's gain does not matter.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -18,8 +19,9 @@ _RAMP_DB = (3.0, 11.0)
 _FLOOR_WEIGHT, _STEADY_WEIGHT = 0.002, 0.25
 # Each segment, the floor moves this share of the way down or up, but rises at most 1 dB a second.
 _FALL, _RISE, _MAX_RISE_DB = 0.2, 0.05, 0.08
-# A steady tone is a source, not a hum, from this height above the bands around it.
-_TONE_DB = 20.0
+# A steady sound up to this wide is a source, not a hum, from this height above the bands around it.
+_TONE_WIDTH_HZ, _TONE_DB = 1500.0, 20.0
+_IMAGE_DB = (40.0, 50.0)
 _MASKED_SHARE = 0.03
 _WIND_SHARE = 0.45
 _STEADY_BAND_HZ = (280.0, 8000.0)
@@ -50,10 +52,22 @@ def band_weights(height_db: Any) -> Any:
     return _FLOOR_WEIGHT + ((height_db - low) / (high - low)).clip(0, 1)
 
 
-def _prominence_db(levels_db: jax.Array) -> jax.Array:
-    """Each band's height above the bands two away, since a tone can fill two."""
-    wide = jnp.concatenate([levels_db[:, :2], levels_db, levels_db[:, -2:]], axis=-1)
-    return levels_db - jnp.maximum(wide[:, :-4], wide[:, 4:])
+def presence(steering: Steering, levels_db: Any) -> Any:
+    """0 for bands so far below the strongest that they may be a resampler's images of it."""
+    above_rumble = levels_db[..., np.searchsorted(steering.centres_hz, _STEADY_BAND_HZ[0]) :]
+    below_db = above_rumble.max(axis=-1, keepdims=True) - levels_db
+    return ((_IMAGE_DB[1] - below_db) / (_IMAGE_DB[1] - _IMAGE_DB[0])).clip(0, 1)
+
+
+def _prominence_db(steering: Steering, levels_db: jax.Array) -> jax.Array:
+    """Each band's height above the spectrum with its narrow peaks cut off: an opening."""
+    reach = min(round(_TONE_WIDTH_HZ / 2 / steering.band_hz), 8)
+    opened = jnp.pad(levels_db, ((0, 0), (2 * reach, 2 * reach)), mode="edge")
+    for extreme in (jnp.minimum, jnp.maximum):
+        size = opened.shape[1] - 2 * reach
+        opened = functools.reduce(extreme, (opened[:, s : s + size] for s in range(2 * reach + 1)))
+        opened = jax.lax.optimization_barrier(opened)
+    return levels_db - opened
 
 
 def _is_sound(steering: Steering, bands: Bands) -> jax.Array:
@@ -113,7 +127,7 @@ def detect(
     rise = band_weights(height_db)
 
     # A faint sound does not take over from a loud tone, which is all that a network would hear.
-    tone_db = _prominence_db(jnp.minimum(floors_db, levels_db))
+    tone_db = _prominence_db(steering, jnp.minimum(floors_db, levels_db))
     tone_power, other_power = (
         jnp.where(is_sound & chosen, bands.power, 0).sum(axis=-1)
         for chosen in (tone_db > _TONE_DB, tone_db <= _TONE_DB)
@@ -131,7 +145,7 @@ def detect(
     tonal = (tone_power > 0) & ~clear & ~broad
 
     weights = jnp.where(tonal[:, None], band_weights(tone_db - _TONE_DB + _RAMP_DB[1]), rise)
-    weights += _STEADY_WEIGHT * broad[:, None]
+    weights = (weights + _STEADY_WEIGHT * broad[:, None]) * presence(steering, levels_db)
     response = steering.respond(bands.coherence, weights)
     weighted = _deviations(steering, response, weights)
     active = whole & (broad | ((audible | tonal) & (weighted > _ACTIVE_DEVIATIONS)))

@@ -10,8 +10,9 @@ import numpy as np
 from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg
 
 # A segment joins an event that is this close, or whose direction fits it nearly as well as its own.
-_SAME_DEG, _SAME_SHARE = 15.0, 0.8
-_STRONG_SEGMENTS = 2
+# Within a sound, echoes excuse more than they do at a new onset.
+_SAME_DEG, _SAME_SHARE, _SAME_SHARE_AFTER_GAP = 15.0, 0.8, 0.97
+_STRONG_SEGMENTS, _PAUSE_SEGMENTS = 2, 2
 # Recorders often start with a thump, which alone makes no event.
 _SETTLING_SEGMENTS = 2
 
@@ -45,12 +46,14 @@ class Pool(NamedTuple):
 _EMPTY = Pool(np.zeros(1), np.zeros(1), np.full(1, -np.inf, np.float32))
 
 
-def same_direction(heading_deg: float, other_deg: float, response: np.ndarray) -> bool:
+def same_direction(
+    heading_deg: float, other_deg: float, response: np.ndarray, *, after_gap: bool = False
+) -> bool:
     """Whether a sound with this heading and response could be coming from the other azimuth."""
     if angular_error_deg(heading_deg, other_deg) <= _SAME_DEG:
         return True
     own, other = (response[round(angle) % AZIMUTH_BINS] for angle in (heading_deg, other_deg))
-    return bool(other >= _SAME_SHARE * own)
+    return bool(other >= (_SAME_SHARE_AFTER_GAP if after_gap else _SAME_SHARE) * own)
 
 
 @dataclasses.dataclass(eq=False)
@@ -125,7 +128,12 @@ class EventFinder:
             event
             for event in self._open
             if self._reaches(event, segment)
-            and same_direction(heading_deg, event.heading_deg, response)
+            and same_direction(
+                heading_deg,
+                event.heading_deg,
+                response,
+                after_gap=segment - event.last > _PAUSE_SEGMENTS,
+            )
         ]
         if not matches:
             self._open.append(Candidate(segment, segment, heading_deg))

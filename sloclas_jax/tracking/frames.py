@@ -58,10 +58,8 @@ class FrameTracker:
             for method in (bayes.bayes_filter, bayes.bayes_smoother)
         )
         active = mask[:count]
-        azimuths_deg = (
-            np.where(active, headings.peak_deg(values[:count]), np.nan)
-            for values in (scores, tracked, smoothed)
-        )
+        found_deg = headings.peak_deg(scores), *map(headings.mode_deg, (tracked, smoothed))
+        azimuths_deg = (np.where(active, values[:count], np.nan) for values in found_deg)
         frames = Frames(centre_s(self._done + np.arange(count)), active, *azimuths_deg)
         self._scores, self._active = self._scores[count:], self._active[count:]
         self._state, self._done = tracked[count - 1], self._done + count

@@ -27,6 +27,11 @@ def peak_deg(scores: Any) -> Any:
     return (top + shift) * (360 / bins) % 360
 
 
+def mode_deg(beliefs: np.ndarray) -> np.ndarray:
+    """The likeliest azimuth. A narrow belief is a parabola only in its logarithm."""
+    return peak_deg(np.log(beliefs + 1e-35))
+
+
 def softmax(scores: np.ndarray) -> np.ndarray:
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)

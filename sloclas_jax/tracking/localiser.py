@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ _FLOOR_QUANTILE = 0.1
 # A logistic fit in simulated rooms: see benchmarks/confidence.py.
 _COEFFICIENTS = np.array([0.17, 2.05, 4.98, 6.3])
 _ENOUGH_KHZ = 0.9
+_SHARP_FROM = 10.0
 
 
 @functools.cache
@@ -38,6 +40,14 @@ def frame_of(array: MicArray) -> str:
 def log_likelihoods(steering: Steering, response: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """From sums over any segments. Echoes err alike all through, so more time adds no certainty."""
     return response / steering.deviation(weights)[..., None]
+
+
+def sharpened(scores: Any) -> Any:
+    """Log-likelihoods for tracking, where only the errors that change each segment matter.
+
+    Those shrink with the square of the evidence. Left broad, a clear source would be lagged.
+    """
+    return scores * (scores.max(axis=-1, keepdims=True) / _SHARP_FROM).clip(1)
 
 
 def cues(
@@ -87,6 +97,8 @@ def locate_clips(steering: Steering, clips: Iterable[np.ndarray]) -> Iterator[fl
         levels_db = activity.level_db(rows[:, 0])
         # The last two segments run off the end, into silence.
         floor_db = np.quantile(levels_db[: max(1, len(rows) - 2)], _FLOOR_QUANTILE, axis=0)
-        weights = activity.band_weights(levels_db - floor_db).astype(np.float32)
+        weights = activity.band_weights(levels_db - floor_db) * activity.presence(
+            steering, levels_db
+        )
         pooled = (rows[:, 1:] * weights[:, None]).sum(axis=0, keepdims=True)
         yield float(steering.array.fold(headings.peak_deg(np.asarray(respond(pooled, ones))[0])))

@@ -104,7 +104,10 @@ def fit(trainer: Trainer, workdir: Path) -> runs.Run:
     with contextlib.closing(log), progress:
         for epoch in range(len(history) + 1, epochs + 1):
             state, loss = trainer.train_epoch(state, epoch, progress)
-            require(np.isfinite(loss), f"the loss diverged in epoch {epoch}; lower --learning_rate")
+            require(
+                np.isfinite(loss),
+                f"the loss diverged in epoch {epoch}; lower --learning_rate, in a new --workdir",
+            )
             values = {"train/loss": loss, **trainer.measure(state)}
             for name, value in values.items():
                 log.add_scalar(name, value, epoch)

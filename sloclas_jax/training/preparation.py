@@ -9,6 +9,7 @@ import numpy as np
 
 from sloclas_jax import runs
 from sloclas_jax.audio import band
+from sloclas_jax.audio.channels import ChannelRule
 from sloclas_jax.corpus.clips import Corpus, digest_of
 from sloclas_jax.corpus.ingest import Intake, read_clip, read_clips
 from sloclas_jax.corpus.splits import Split, split_corpus
@@ -41,8 +42,8 @@ def compute_examples(
     digests = []
 
     def samples(sample_rate: int) -> Iterator[np.ndarray]:
-        intake = Intake(channels, run.array or corpus.array, run.microphones, sample_rate)
-        for clip, digest in read_clips(corpus, intake):
+        rule = ChannelRule(channels, run.array or corpus.array, run.microphones, run.layout)
+        for clip, digest in read_clips(corpus, Intake(rule, sample_rate)):
             digests.append(digest)
             yield clip
 
@@ -82,14 +83,16 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
             not (data.channels or settings.sample_rate or settings.band_hz),
             f"{corpus.name}: holds no audio for --channels, --sample_rate or --band_hz to act on",
         )
-        features, microphones, band_hz = None, _FEATALL_MICROPHONES, None
+        features, microphones, file_channels, band_hz = None, _FEATALL_MICROPHONES, None, None
     else:
-        features, microphones, band_hz = _inspect_audio(training, data, settings)
+        features, microphones, file_channels, band_hz = _inspect_audio(training, data, settings)
     azimuths_deg = tuple(sorted({clip.azimuth_deg for clip in training.clips}))
     trained_on = runs.Provenance(
-        corpus.name, corpus.simulated, split.name, "", azimuths_deg, band_hz
+        corpus.name, corpus.simulated, split.name, "", azimuths_deg, band_hz, file_channels
     )
-    run = runs.Run(settings, data, trained_on, features, microphones, corpus.array, corpus.classes)
+    run = runs.Run(
+        settings, data, trained_on, features, microphones, corpus.array, training.classes
+    )
     examples, digests = compute_examples(run, corpus, data.channels, scratch)
     digest = digest_of(list(corpus.clips), corpus.array, digests)
     fitted = (
@@ -102,20 +105,20 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
 
 def _inspect_audio(
     corpus: Corpus, data: DataSettings, settings: TrainSettings
-) -> tuple[FeatureSettings, int, tuple[float, float]]:
-    """The features that suit a corpus, its microphone count, and the band that it occupies."""
+) -> tuple[FeatureSettings, int, int, tuple[float, float]]:
+    """The features that suit a corpus, its counts of microphones and channels, and its band."""
     some = corpus.clips[:: math.ceil(len(corpus.clips) / _BAND_CLIPS)]
     shapes = [(a.sample_rate, a.samples.shape[1]) for a in (corpus.read(c.path) for c in some)]
     own_rate, file_channels = max(shapes, key=shapes.count)
     rate = settings.sample_rate or feature_rate(own_rate)
-    intake = Intake(data.channels, corpus.array, None, rate)
+    rule = ChannelRule(data.channels, corpus.array)
     typical = some[shapes.index((own_rate, file_channels))]
-    microphones = len(intake.choose(file_channels, f"{corpus.name}: {typical.path}"))
-    intake = intake._replace(microphones=microphones)
+    microphones = len(rule.choose(file_channels, f"{corpus.name}: {typical.path}"))
+    intake = Intake(rule._replace(needed=microphones), rate)
     # A peak at the longest delay needs its far slope too.
     reach = math.ceil(corpus.array.max_delay(rate)) + 2 if corpus.array else 0
     features = FeatureSettings(rate, max(FeatureSettings.max_lag, reach), settings.band_hz)
     meter = band.Meter()
     for clip in some:
         meter.add(read_clip(corpus, clip, intake)[0])
-    return features, microphones, (0.0, meter.upper_edge_hz(rate))
+    return features, microphones, file_channels, (0.0, meter.upper_edge_hz(rate))

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sloclas_jax import tables
+from sloclas_jax.corpus.clips import Clip, digest_of
 from sloclas_jax.training.preparation import Prepared
 
 ROSTER = "clips.csv"
@@ -14,12 +15,17 @@ class Entry(NamedTuple):
     part: str
     source: str | None
     digest: str
+    labels: str = ""
+
+
+def labels_digest(clip: Clip) -> str:
+    return digest_of(clip.azimuth_deg, clip.class_name)
 
 
 def roster_of(prepared: Prepared) -> list[Entry]:
     columns = prepared.corpus.clips, prepared.split.parts, prepared.digests
     return [
-        Entry(clip.path, str(part), clip.source, digest)
+        Entry(clip.path, str(part), clip.source, digest, labels_digest(clip))
         for clip, part, digest in zip(*columns, strict=True)
     ]
 
@@ -30,6 +36,14 @@ def save_roster(workdir: Path, roster: list[Entry]) -> None:
 
 def load_roster(workdir: Path) -> list[Entry]:
     return [
-        Entry(row.text("path") or "", row.cells["part"], row.text("source"), row.cells["digest"])
-        for row in tables.read_table(workdir / ROSTER, required=["path", "part", "digest"])
+        Entry(
+            row.text("path") or "",
+            row.cells["part"],
+            row.text("source"),
+            row.cells["digest"],
+            row.cells["labels"],
+        )
+        for row in tables.read_table(
+            workdir / ROSTER, required=["path", "part", "digest", "labels"]
+        )
     ]

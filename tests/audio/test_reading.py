@@ -1,3 +1,4 @@
+import io
 import struct
 
 import numpy as np
@@ -56,6 +57,33 @@ def test_a_truncated_file_is_refused(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[:100_000])
     with pytest.raises(InputError, match=f"cut.{suffix}"):
         reading.read_audio(path)
+
+
+def test_a_truncated_flac_gives_nearly_all_that_it_holds():
+    encoded, audio = io.BytesIO(), np.tile(PCM, (40, 1))
+    soundfile.write(encoded, audio, 16000, format="FLAC")
+    with reading.open_audio(
+        io.BytesIO(encoded.getvalue()[: len(encoded.getvalue()) // 2]), "cut"
+    ) as file:
+        samples = np.concatenate(list(file.blocks(50_000)))
+    assert len(samples) > 0.45 * len(audio)
+    np.testing.assert_array_equal(samples, audio[: len(samples)])
+
+
+def test_a_failing_connection_is_an_error_and_not_the_end_of_the_file():
+    class Flaky(io.BytesIO):
+        def read(self, size=-1):
+            if self.tell() > 10_000:
+                raise ConnectionResetError("reset")
+            return super().read(size)
+
+    stream = Flaky()
+    soundfile.write(stream, PCM, 16000, format="WAV")
+    with (
+        pytest.raises(InputError, match="cannot be read: reset"),
+        reading.open_audio(stream, "x") as file,
+    ):
+        list(file.blocks(1000))
 
 
 def test_finding_audio_passes_over_junk_and_link_loops(tmp_path):

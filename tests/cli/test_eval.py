@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from sloclas_jax import score
 from sloclas_jax.cli.main import COMMANDS
 from tests import signals
-from tests.conftest import read_csv, read_metrics, refusal, sloclas
+from tests.conftest import QUICK, read_csv, read_metrics, refusal, sloclas
 
 
 def test_eval_repeats_what_training_reported(workdir, tmp_path):
@@ -40,6 +41,19 @@ def test_another_rate_a_six_channel_board_and_a_new_class(workdir, tmp_path):
     assert (metrics["clips_of_known_class"], metrics["clips_trained_on"]) == (1, 0)
     assert read_csv(out / "predictions.csv")[1]["class"].startswith("'=")
     assert "<script>" not in (out / "report.html").read_text()
+
+
+def test_a_run_remembers_its_channels_and_notices_changed_labels(tmp_path):
+    corpus, run = signals.write_corpus(tmp_path / "corpus"), tmp_path / "run"
+    (corpus / "array.json").write_text(json.dumps({"positions_m": signals.RESPEAKER_M.tolist()}))
+    sloclas("train", "--corpus", corpus, "--workdir", run, "--channels=1,2,3,0", *QUICK)
+    sloclas("eval", "--corpus", corpus, "--workdir", run)
+    assert read_metrics(run / "eval/corpus")["mae_deg"] < 10
+    (event,) = score(corpus / "low5_90.wav", run=run).events
+    assert event.azimuth_deg == pytest.approx(90, abs=2)
+    labels = corpus / "labels.csv"
+    labels.write_text(labels.read_text().replace(",90,", ",95,"))
+    assert "the label of" in refusal("eval", "--workdir", run)
 
 
 def test_another_array_is_refused(workdir, tmp_path):

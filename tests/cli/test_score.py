@@ -115,7 +115,9 @@ def test_an_event_across_contiguous_files_is_one_with_clock_times(workdir, tmp_p
     assert long["start_time"] == "2027-01-02T12:00:01.965+01:00"
     assert last["end_time"] == other_recorder["start_time"] == "2027-01-02T12:00:09.000+01:00"
     write(tmp_path / "in/r1_20261025_023000.wav", audio)
-    assert "ambiguous" in refusal(*command)
+    assert "1 file(s) failed" in refusal(*command)
+    assert "ambiguous" in read_csv(tmp_path / "out/files.csv")[0]["message"]
+    assert len(read_csv(tmp_path / "out/events.csv")) == 3
 
 
 def test_a_file_without_the_runs_band_gets_no_class_and_says_why(tmp_path):

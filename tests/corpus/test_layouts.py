@@ -43,6 +43,8 @@ def test_labels_read_alike_however_they_were_saved(folder, text):
         ("d.wav,10,dog", "line 2: no such file"),
         ("b.wav,10,dog\nb.wav,20,dog", "line 3: b.wav is listed twice"),
         ("in/a.wav,0,dog\nb.wav,1.571,dog\nc.wav,3.142,dog", "radians"),
+        ("b.wav,10,dog\n./b.wav,20,dog", "line 3: b.wav is listed twice"),
+        ('b.wav,10,"dog\nc.wav,20,dog', "quote"),
         ("", "no rows"),
     ],
 )

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import scipy.signal
 
 from sloclas_jax import InputError, load_run, score
 from sloclas_jax.geometry import angular_error_deg
@@ -100,6 +101,37 @@ def test_nan_samples_and_a_dead_channel_leave_the_direction_right():
     scored = locate(audio)
     assert scored.status == "recovered"
     assert [round(event.azimuth_deg / 10) for event in scored.events] == [9]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_a_resamplers_images_have_no_vote(dtype):
+    cues = [(1, 1, 40, "low"), (3, 1, 300, "low"), (5, 1, 200, "high")]
+    upsampled = scipy.signal.resample_poly(signals.scene(cues, 7), 3, 1)
+    assert_finds(
+        locate((upsampled * (32768 if dtype == np.int16 else 1)).astype(dtype), 48000).events, cues
+    )
+
+
+def test_low_sounds_in_turn_are_not_blended():
+    audio = signals.diffuse(4)
+    for start, azimuth in ((16000, 70), (40000, 92)):
+        audio[start:][:12800] += signals.plane_wave(azimuth, 0.8, 16000, band_hz=(100, 2000))
+    assert [event.azimuth_deg for event in locate(audio).events] == pytest.approx([70, 92], abs=2)
+
+
+def test_a_narrow_sound_is_found_from_the_first_sample():
+    audio = signals.diffuse(3) + signals.plane_wave(110, 3, 16000, band_hz=(800, 1300))
+    (event,) = locate(audio).events
+    assert event[:3] == pytest.approx((0, 3, 110), abs=2)
+
+
+def test_miswired_channels_are_named_but_a_clean_broadside_source_is_not():
+    audio = signals.scene(CUES[:1], 3)
+    with pytest.raises(InputError, match="0 and 1, 1 and 2, 1 and 3 have opposite polarity"):
+        locate(audio * [1, -1, 1, 1])
+    with pytest.raises(InputError, match="0 and 1 have the same signal"):
+        locate(audio[:, [0, 0, 2, 3]])
+    assert_finds(locate(signals.plane_wave(45, 2, 16000)).events, [(0, 2, 45, None)])
 
 
 def test_the_wrong_channel_count_is_refused():

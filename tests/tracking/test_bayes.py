@@ -13,7 +13,7 @@ from sloclas_jax import (
 )
 from sloclas_jax.geometry import angular_error_deg, turn_deg
 from sloclas_jax.tracking.frames import FrameTracker
-from sloclas_jax.tracking.headings import peak_deg
+from sloclas_jax.tracking.headings import mode_deg, peak_deg
 
 RANDOM = np.random.default_rng(0)
 
@@ -102,7 +102,7 @@ def test_windowed_frames_equal_one_pass_over_the_whole():
     ]
     _, _, raw, tracked, smoothed = map(np.concatenate, zip(*parts, strict=True))
     for found, track in ((tracked, bayes_filter), (smoothed, bayes_smoother)):
-        expected = peak_deg(np.asarray(track(scores, mask=active).beliefs))
+        expected = mode_deg(np.asarray(track(scores, mask=active).beliefs))
         assert angular_error_deg(found, expected)[active].max() < 0.01
     errors = [np.nanmean(angular_error_deg(found, truth_deg)) for found in (raw, tracked, smoothed)]
     assert errors[0] > errors[1] > errors[2]
