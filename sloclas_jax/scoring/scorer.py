@@ -66,13 +66,13 @@ def _measure(
 def _follow(
     steering: Steering,
     settings: FilterSettings,
-    state: tuple[jax.Array, jax.Array],
+    state: tuple[activity.Memory, jax.Array],
     bands: Bands,
     restart: jax.Array,
     whole: jax.Array,
-) -> tuple[tuple[jax.Array, jax.Array], activity.Evidence, jax.Array, jax.Array]:
-    floor_db, belief = state
-    evidence, floor_db = activity.detect(steering, bands, floor_db, restart, whole)
+) -> tuple[tuple[activity.Memory, jax.Array], activity.Evidence, jax.Array, jax.Array]:
+    memory, belief = state
+    evidence, memory = activity.detect(steering, bands, memory, restart, whole)
     scores = localiser.log_likelihoods(steering, evidence.response, evidence.weights)
     beliefs, belief = bayes.bayes_filter(
         scores,
@@ -82,7 +82,7 @@ def _follow(
         settings=settings,
     )
     heading_deg = steering.array.fold(headings.peak_deg(jnp.asarray(beliefs)))
-    return (floor_db, belief), evidence, heading_deg, wiring.symptoms(steering, bands, evidence)
+    return (memory, belief), evidence, heading_deg, wiring.symptoms(steering, bands, evidence)
 
 
 def stream(
@@ -101,7 +101,7 @@ def stream(
         return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
 
     blocks = parallel.prefetch(tape.cut_blocks(recordings, steering.settings, len(steering.array)))
-    state = activity.initial_floor(steering), np.ones(AZIMUTH_BINS, np.float32)
+    state = activity.initial_memory(steering), np.ones(AZIMUTH_BINS, np.float32)
     max_gap = round(method.settings.max_gap_s / HOP_S)
     finder = EventFinder(max_gap)
     for measured, block in parallel.ordered_map(measure, blocks, threads=tape.thread_count()):

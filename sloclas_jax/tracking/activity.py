@@ -21,6 +21,7 @@ _FLOOR_WEIGHT, _STEADY_WEIGHT = 0.002, 0.25
 _FALL, _RISE, _MAX_RISE_DB = 0.2, 0.05, 0.08
 # A steady sound up to this wide is a source, not a hum, from this height above the bands around it.
 _TONE_WIDTH_HZ, _TONE_DB = 1500.0, 20.0
+_ONSET_DB, _DECAY_WEIGHT = (-2.0, 10.0), 0.15
 _IMAGE_DB = (40.0, 50.0)
 _MASKED_SHARE = 0.03
 _WIND_SHARE = 0.45
@@ -42,6 +43,13 @@ class Evidence(NamedTuple):
     strong: Any
 
 
+class Memory(NamedTuple):
+    """Each band's noise floor, and its level in the last segment."""
+
+    floor_db: Any
+    level_db: Any
+
+
 def level_db(power: Any) -> Any:
     return 10 * power.__array_namespace__().log10(power + SILENCE)
 
@@ -50,6 +58,12 @@ def band_weights(height_db: Any) -> Any:
     """From each band's height above the noise floor, for NumPy or JAX."""
     low, high = _RAMP_DB
     return _FLOOR_WEIGHT + ((height_db - low) / (high - low)).clip(0, 1)
+
+
+def precedence(step_db: Any) -> Any:
+    """From each band's change since the segment before: onsets are direct sound, decays echoes."""
+    low, high = _ONSET_DB
+    return _DECAY_WEIGHT + ((step_db - low) / (high - low)).clip(0, 1)
 
 
 def presence(steering: Steering, levels_db: Any) -> Any:
@@ -76,8 +90,8 @@ def _is_sound(steering: Steering, bands: Bands) -> jax.Array:
     return coherence >= _WIND_SHARE * (steering.diffuse**2).sum(axis=0)
 
 
-def initial_floor(steering: Steering) -> np.ndarray:
-    return np.full(len(steering.bins), np.inf, np.float32)
+def initial_memory(steering: Steering) -> Memory:
+    return Memory(*np.full((2, len(steering.bins)), np.inf, np.float32))
 
 
 def _follow_floor(
@@ -112,15 +126,15 @@ def _steady_deviations(steering: Steering, bands: Bands) -> jax.Array:
 
 
 def detect(
-    steering: Steering, bands: Bands, floor_db: jax.Array, restart: jax.Array, whole: jax.Array
-) -> tuple[Evidence, jax.Array]:
-    """The evidence in some segments, and the floor to go on with.
+    steering: Steering, bands: Bands, memory: Memory, restart: jax.Array, whole: jax.Array
+) -> tuple[Evidence, Memory]:
+    """The evidence in some segments, and the memory to go on with.
 
     `restart` marks a recording's first segment. `whole` marks those that lie wholly within one:
     the step at either end of a recording is a click on all channels.
     """
     levels_db = level_db(bands.power)
-    floor_db, floors_db = _follow_floor(floor_db, levels_db, restart, whole)
+    floor_db, floors_db = _follow_floor(memory.floor_db, levels_db, restart, whole)
     floors_db = jnp.where(floors_db == jnp.inf, levels_db, floors_db)
     is_sound = _is_sound(steering, bands)
     height_db = jnp.where(is_sound, levels_db - floors_db, 0)
@@ -144,10 +158,12 @@ def detect(
     broad = (steady > _ACTIVE_DEVIATIONS) & ~clear & unmasked
     tonal = (tone_power > 0) & ~clear & ~broad
 
-    weights = jnp.where(tonal[:, None], band_weights(tone_db - _TONE_DB + _RAMP_DB[1]), rise)
+    onset = precedence(jnp.diff(levels_db, axis=0, prepend=memory.level_db[None]))
+    tone = band_weights(tone_db - _TONE_DB + _RAMP_DB[1])
+    weights = jnp.where(tonal[:, None], tone, rise * onset)
     weights = (weights + _STEADY_WEIGHT * broad[:, None]) * presence(steering, levels_db)
     response = steering.respond(bands.coherence, weights)
     weighted = _deviations(steering, response, weights)
     active = whole & (broad | ((audible | tonal) & (weighted > _ACTIVE_DEVIATIONS)))
     strong = active & (jnp.where(clear | tonal, weighted, steady) > _STRONG_DEVIATIONS)
-    return Evidence(response, weights, active, strong), floor_db
+    return Evidence(response, weights, active, strong), Memory(floor_db, levels_db[-1])

@@ -20,7 +20,7 @@ _FLOOR_QUANTILE = 0.1
 # A logistic fit in simulated rooms: see benchmarks/confidence.py.
 _COEFFICIENTS = np.array([0.17, 2.05, 4.98, 6.3])
 _ENOUGH_KHZ = 0.9
-_SHARP_FROM = 10.0
+_SHARP_FROM = 20.0
 
 
 @functools.cache
@@ -45,9 +45,9 @@ def log_likelihoods(steering: Steering, response: np.ndarray, weights: np.ndarra
 def sharpened(scores: Any) -> Any:
     """Log-likelihoods for tracking, where only the errors that change each segment matter.
 
-    Those shrink with the square of the evidence. Left broad, a clear source would be lagged.
+    For a clear source those are tiny, and a broad likelihood would only make the filter lag.
     """
-    return scores * (scores.max(axis=-1, keepdims=True) / _SHARP_FROM).clip(1)
+    return scores * (scores.max(axis=-1, keepdims=True) / _SHARP_FROM).clip(1) ** 2
 
 
 def cues(
@@ -100,5 +100,6 @@ def locate_clips(steering: Steering, clips: Iterable[np.ndarray]) -> Iterator[fl
         weights = activity.band_weights(levels_db - floor_db) * activity.presence(
             steering, levels_db
         )
+        weights *= activity.precedence(np.diff(levels_db, axis=0, prepend=floor_db[None]))
         pooled = (rows[:, 1:] * weights[:, None]).sum(axis=0, keepdims=True)
         yield float(steering.array.fold(headings.peak_deg(np.asarray(respond(pooled, ones))[0])))
