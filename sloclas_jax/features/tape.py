@@ -72,9 +72,9 @@ class _Cutter:
         gap = np.zeros(((rows + 1) * settings.hop - samples, self._channels), np.float32)
         yield from self._write(gap)
 
-    def flush(self) -> Iterator[Block]:
-        """What is left, in single chunks, so that one short clip does not cost a whole block."""
-        size, rest = chunk_segments(), self._buffer
+    def flush(self, size: int) -> Iterator[Block]:
+        """What is left, in blocks of `size` rows."""
+        rest = self._buffer
         rest[self._filled : self._filled + self._settings.span(size)] = 0
         while self._extents:
             yield self._cut(rest, size)
@@ -117,13 +117,21 @@ class _Cutter:
 
 
 def cut_blocks(
-    recordings: Iterable[Iterable[np.ndarray]], settings: FeatureSettings, channels: int
+    recordings: Iterable[Iterable[np.ndarray]],
+    settings: FeatureSettings,
+    channels: int,
+    *,
+    uniform: bool = False,
 ) -> Iterator[Block]:
-    """Blocks of tape from recordings, each of which comes as pieces of any size."""
+    """Blocks of tape from recordings, each of which comes as pieces of any size.
+
+    The end comes in single chunks, so that one short clip does not cost a whole block. But the two
+    shapes round differently, and `uniform` gives a recording the same bits wherever it lies.
+    """
     cutter = _Cutter(settings, channels)
     for pieces in recordings:
         yield from cutter.add(pieces)
-    yield from cutter.flush()
+    yield from cutter.flush(chunk_segments() * (_CHUNKS_PER_BLOCK if uniform else 1))
 
 
 def thread_count() -> int:

@@ -74,11 +74,12 @@ def _follow(
     memory, belief = state
     evidence, memory = activity.detect(steering, bands, memory, restart, whole)
     scores = localiser.log_likelihoods(steering, evidence.response, evidence.weights)
+    # This filter only steadies the heading within a sound. A new sound owes nothing to the last.
     beliefs, belief = bayes.bayes_filter(
         scores,
         mask=evidence.active,
         state=belief,
-        restart=restart,
+        restart=~evidence.active,
         settings=settings,
     )
     heading_deg = steering.array.fold(headings.peak_deg(jnp.asarray(beliefs)))
@@ -100,7 +101,9 @@ def stream(
         measured = _measure(steering, model, directions, variables, block.samples)
         return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
 
-    blocks = parallel.prefetch(tape.cut_blocks(recordings, steering.settings, len(steering.array)))
+    blocks = parallel.prefetch(
+        tape.cut_blocks(recordings, steering.settings, len(steering.array), uniform=True)
+    )
     state = activity.initial_memory(steering), np.ones(AZIMUTH_BINS, np.float32)
     max_gap = round(method.settings.max_gap_s / HOP_S)
     finder = EventFinder(max_gap)
