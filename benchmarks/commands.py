@@ -7,6 +7,9 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+import soundfile
+
 from sloclas_jax.cli.main import main as sloclas
 
 # A child starts with its parent's peak memory, so a small process stands between.
@@ -21,6 +24,13 @@ def quietly(*arguments: object) -> None:
     """A `sloclas` command, in this process."""
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         sloclas([str(argument) for argument in arguments])
+
+
+def busy_minute(root: Path, *flags: object) -> np.ndarray:
+    """The samples of a walker who is never silent."""
+    noise = ["--noise=pink", "--diffuse", "--snr_db=15", "--rt60_s=0"]
+    quietly("simulate", "--out", root / "scene", "--scene_s=60", "--motion=walk", *noise, *flags)
+    return soundfile.read(root / "scene/scene000.wav", dtype="int16")[0]
 
 
 def measured(title: str, program: str, *arguments: object) -> None:

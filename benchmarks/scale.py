@@ -9,23 +9,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.commands import measured, quietly
+from benchmarks.commands import busy_minute, measured
 
 RATE = 48_000
 BUILDER = Path(__file__).parent.parent / "tfds_builders/sloclas"
-
-
-def busy_minute(root: Path) -> np.ndarray:
-    scene = [
-        "--scene_s=60",
-        "--motion=walk",
-        "--noise=pink",
-        "--diffuse",
-        "--snr_db=15",
-        "--rt60_s=0",
-    ]
-    quietly("simulate", "--out", root / "scene", *scene)
-    return soundfile.read(root / "scene/scene000.wav", dtype="int16")[0]
 
 
 def write_clip(path: Path, minute: np.ndarray, random: np.random.Generator, mean_s: float) -> None:

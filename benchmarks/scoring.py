@@ -13,7 +13,7 @@ import soundfile
 import torch
 
 from benchmarks import timing, torch_peers
-from benchmarks.commands import quietly
+from benchmarks.commands import busy_minute, quietly
 from sloclas_jax.geometry import PRESETS
 
 RATE, LONG_S, SHORT_FILES, SRP_S = 48_000, 600, 1000, 20
@@ -33,16 +33,7 @@ def make_inputs(root: Path) -> None:
     quietly("train", "--corpus", root / "clips", "--workdir", root / "run", "--epochs=1")
     random = np.random.default_rng(0)
     soundfile.write(root / "hiss.wav", random.normal(0, 0.1, 2 * RATE), RATE)
-    scene = [
-        "--scene_s=60",
-        "--motion=walk",
-        "--noise=pink",
-        "--diffuse",
-        "--snr_db=15",
-        "--rt60_s=0",
-    ]
-    quietly("simulate", "--out", root / "scene", "--sounds", root / "hiss.wav", *scene)
-    minute, _ = soundfile.read(root / "scene/scene000.wav", dtype="int16")
+    minute = busy_minute(root, "--sounds", root / "hiss.wav")
     for name in ("long", "short", "brief"):
         (root / name).mkdir()
     soundfile.write(root / "long/0.wav", np.tile(minute, (LONG_S // 60, 1)), RATE)

@@ -53,6 +53,7 @@ class Corpus:
 
 
 def digest_of(*values: object) -> str:
+    """Of the values' `repr`. Runs and datasets store these, so a test pins the ones in use."""
     return xxhash.xxh3_64_hexdigest(repr(values).encode())
 
 

@@ -1,4 +1,4 @@
-"""Which segments hold a sound from some direction, and how much each band counts.
+"""Which segments hold a sound from some direction.
 
 A sound shows in one of two ways. It rises above the noise floor, and the bands that rose agree on
 a direction. Or it has gone on so long that it is the floor, and then all bands agree. Only ratios
@@ -13,19 +13,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from sloclas_jax.features.steering import SILENCE, Bands, Steering
+from sloclas_jax.tracking.weighting import (
+    RISE_DB,
+    RUMBLE_HZ,
+    level_db,
+    precedence,
+    presence,
+    salience,
+)
 
-# A band counts from this height above the floor, and in full from the second.
-_RAMP_DB = (3.0, 11.0)
-_FLOOR_WEIGHT, _STEADY_WEIGHT = 0.002, 0.25
 # Each segment, the floor moves this share of the way down or up, but rises at most 1 dB a second.
 _FALL, _RISE, _MAX_RISE_DB = 0.2, 0.05, 0.08
 # A steady sound up to this wide is a source, not a hum, from this height above the bands around it.
-_TONE_WIDTH_HZ, _TONE_DB = 1500.0, 20.0
-_ONSET_DB, _DECAY_WEIGHT = (-2.0, 10.0), 0.15
-_IMAGE_DB = (40.0, 50.0)
-_MASKED_SHARE = 0.03
+# It hides whatever has under this share of its power.
+_TONE_WIDTH_HZ, _TONE_DB, _MASKED_SHARE = 1500.0, 20.0, 0.03
+# A broad, steady source is sought in this band, and then gives every band this weight.
+_STEADY_BAND_HZ, _STEADY_WEIGHT = (RUMBLE_HZ, 8000.0), 0.25
+# Sound has at least this share of the squared coherence of a diffuse field.
 _WIND_SHARE = 0.45
-_STEADY_BAND_HZ = (280.0, 8000.0)
 # A rise is audible, and clear, once it is this high in dB or this wide in Hz.
 _AUDIBLE, _CLEAR = (9.0, 700.0), (15.0, 2000.0)
 # Real rooms are this coherent with no source at all. A sound must beat that by some deviations.
@@ -48,29 +53,6 @@ class Memory(NamedTuple):
 
     floor_db: Any
     level_db: Any
-
-
-def level_db(power: Any) -> Any:
-    return 10 * power.__array_namespace__().log10(power + SILENCE)
-
-
-def band_weights(height_db: Any) -> Any:
-    """From each band's height above the noise floor, for NumPy or JAX."""
-    low, high = _RAMP_DB
-    return _FLOOR_WEIGHT + ((height_db - low) / (high - low)).clip(0, 1)
-
-
-def precedence(step_db: Any) -> Any:
-    """From each band's change since the segment before: onsets are direct sound, decays echoes."""
-    low, high = _ONSET_DB
-    return _DECAY_WEIGHT + ((step_db - low) / (high - low)).clip(0, 1)
-
-
-def presence(steering: Steering, levels_db: Any) -> Any:
-    """0 for bands so far below the strongest that they may be a resampler's images of it."""
-    above_rumble = levels_db[..., np.searchsorted(steering.centres_hz, _STEADY_BAND_HZ[0]) :]
-    below_db = above_rumble.max(axis=-1, keepdims=True) - levels_db
-    return ((_IMAGE_DB[1] - below_db) / (_IMAGE_DB[1] - _IMAGE_DB[0])).clip(0, 1)
 
 
 def _prominence_db(steering: Steering, levels_db: jax.Array) -> jax.Array:
@@ -138,7 +120,7 @@ def detect(
     floors_db = jnp.where(floors_db == jnp.inf, levels_db, floors_db)
     is_sound = _is_sound(steering, bands)
     height_db = jnp.where(is_sound, levels_db - floors_db, 0)
-    rise = band_weights(height_db)
+    rise = salience(height_db)
 
     # A faint sound does not take over from a loud tone, which is all that a network would hear.
     tone_db = _prominence_db(steering, jnp.minimum(floors_db, levels_db))
@@ -159,7 +141,7 @@ def detect(
     tonal = (tone_power > 0) & ~clear & ~broad
 
     onset = precedence(jnp.diff(levels_db, axis=0, prepend=memory.level_db[None]))
-    tone = band_weights(tone_db - _TONE_DB + _RAMP_DB[1])
+    tone = salience(tone_db - _TONE_DB + RISE_DB[1])
     weights = jnp.where(tonal[:, None], tone, rise * onset)
     weights = (weights + _STEADY_WEIGHT * broad[:, None]) * presence(steering, levels_db)
     response = steering.respond(bands.coherence, weights)

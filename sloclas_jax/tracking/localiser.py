@@ -13,7 +13,7 @@ from sloclas_jax.features.framing import segment_spectra
 from sloclas_jax.features.steering import Steering
 from sloclas_jax.geometry import MicArray
 from sloclas_jax.settings import FeatureSettings, feature_rate
-from sloclas_jax.tracking import activity, headings
+from sloclas_jax.tracking import headings, weighting
 
 NAME = "training-free localiser"
 _FLOOR_QUANTILE = 0.1
@@ -94,12 +94,10 @@ def locate_clips(steering: Steering, clips: Iterable[np.ndarray]) -> Iterator[fl
     respond = jax.jit(steering.respond)
     kernel, ones = _band_kernel(steering), np.ones((1, len(steering.bins)), np.float32)
     for rows in tape.map_clips(kernel, clips, steering.settings, len(steering.array)):
-        levels_db = activity.level_db(rows[:, 0])
+        levels_db = weighting.level_db(rows[:, 0])
         # The last two segments run off the end, into silence.
         floor_db = np.quantile(levels_db[: max(1, len(rows) - 2)], _FLOOR_QUANTILE, axis=0)
-        weights = activity.band_weights(levels_db - floor_db) * activity.presence(
-            steering, levels_db
-        )
-        weights *= activity.precedence(np.diff(levels_db, axis=0, prepend=floor_db[None]))
+        weights = weighting.salience(levels_db - floor_db) * weighting.presence(steering, levels_db)
+        weights *= weighting.precedence(np.diff(levels_db, axis=0, prepend=floor_db[None]))
         pooled = (rows[:, 1:] * weights[:, None]).sum(axis=0, keepdims=True)
         yield float(steering.array.fold(headings.peak_deg(np.asarray(respond(pooled, ones))[0])))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from sloclas_jax import InputError, tables
-from sloclas_jax.corpus.clips import Clip
+from sloclas_jax.corpus.clips import Clip, digest_of
 from sloclas_jax.corpus.layouts import open_corpus
 from sloclas_jax.corpus.sources import infer_sources
+from sloclas_jax.geometry import PRESETS
 from tests import signals
 
 
@@ -52,6 +53,11 @@ def test_a_bad_label_is_named(folder, rows, cause):
     (folder / "labels.csv").write_text(f"path,azimuth_deg,class\n{rows}\n")
     with pytest.raises(InputError, match=rf"labels\.csv.*{cause}"):
         open_corpus(folder)
+
+
+def test_stored_digests_keep_their_values():
+    """Were these to move, every built dataset would seem stale, and no run would resume."""
+    assert digest_of([Clip("a.wav", 5.0, "dog")], PRESETS["respeaker_v2"]) == "d2202cdea47c103b"
 
 
 def test_formulas_stay_text_and_read_back_unchanged(tmp_path):
