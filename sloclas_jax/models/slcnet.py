@@ -10,12 +10,7 @@ import numpy as np
 
 from sloclas_jax.features.mfcc import MFCC_WIDTH
 from sloclas_jax.geometry import AZIMUTH_BINS
-
-# PyTorch's initial scale, as in the authors' program. Before a batch norm, the scale of the
-# weights sets the effective learning rate.
-_Dense = functools.partial(
-    nn.Dense, kernel_init=nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-)
+from sloclas_jax.models.layers import Dense, dropout
 
 
 class Outputs(NamedTuple):
@@ -23,14 +18,6 @@ class Outputs(NamedTuple):
 
     direction: jax.Array | np.ndarray
     classes: jax.Array | np.ndarray
-
-
-def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
-    """Dropout from one random byte a unit, a quarter of the usual bits. Unbiased."""
-    words = jax.random.bits(key, (*x.shape[:-1], x.shape[-1] // 4), jnp.uint32)
-    draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(x.shape)
-    threshold = round(256 * rate)
-    return jnp.where(draws >= threshold, x * (256 / (256 - threshold)), 0)
 
 
 class Block(nn.Module):
@@ -41,7 +28,7 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, real: jax.Array | None) -> jax.Array:
-        x = _Dense(self.width)(x)
+        x = Dense(self.width)(x)
         if real is None:
             return nn.relu(nn.BatchNorm(use_running_average=True)(x))
         x = nn.relu(nn.BatchNorm(use_running_average=False, momentum=0.9)(x, mask=real[:, None]))
@@ -78,9 +65,9 @@ class SLCnet(nn.Module):
         block = functools.partial(Block, self.width, self.dropout_rate)
         self.normalise = Normalise()
         self.trunk = [block(), block()]
-        self.direction_block, self.direction_out = block(), _Dense(AZIMUTH_BINS)
+        self.direction_block, self.direction_out = block(), Dense(AZIMUTH_BINS)
         if self.class_count:
-            self.class_block, self.class_out = block(), _Dense(self.class_count)
+            self.class_block, self.class_out = block(), Dense(self.class_count)
 
     def embed(self, features: jax.Array, real: jax.Array | None = None) -> jax.Array:
         x = self.normalise(features)

@@ -8,7 +8,7 @@ import numpy as np
 
 # Row counts are rounded up a ladder with this ratio, which bounds the padding.
 _RUNG = 1.08
-_HEADROOM = 1.02
+_HEADROOM = 1.01
 _INFERENCE_ROWS, _INFERENCE_SLOTS = 1024, 80
 
 

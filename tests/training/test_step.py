@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +10,8 @@ import optax
 import pytest
 
 from sloclas_jax import extract_features
-from sloclas_jax.models.slcnet import Outputs, SLCnet, dropout
+from sloclas_jax.models.layers import Dense, dropout
+from sloclas_jax.models.slcnet import Outputs, SLCnet
 from sloclas_jax.training import examples as feeding
 from sloclas_jax.training import losses, step
 from sloclas_jax.training.packing import Packing, pack_epoch, pack_in_order
@@ -108,6 +110,21 @@ def test_dropout_drops_a_fifth_without_bias():
     dropped = dropout(jax.random.key(0), jnp.ones((1000, 1024)), 0.2)
     assert float(jnp.mean(dropped == 0)) == pytest.approx(0.2, abs=0.003)
     assert float(dropped.mean()) == pytest.approx(1, abs=0.003)
+    # Independent masks would correlate with a deviation of 1 / sqrt(1000), and no more.
+    for matrix in (dropped, dropped.T):
+        correlations = np.corrcoef(matrix)[np.triu_indices(len(matrix), 1)]
+        assert correlations.std() < 0.033
+        assert np.abs(correlations).max() < 0.2
+
+
+def test_the_dense_layer_has_the_gradients_of_a_plain_one():
+    x = jax.random.normal(jax.random.key(0), (5, 7))
+    variables = Dense(3).init(jax.random.key(1), x)
+
+    def gradients(layer):
+        return jax.grad(lambda *inputs: jnp.sin(layer.apply(*inputs)).sum(), (0, 1))(variables, x)
+
+    assert_close(gradients(Dense(3)), gradients(nn.Dense(3)))
 
 
 @pytest.mark.parametrize("seed", range(5))

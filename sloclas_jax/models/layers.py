@@ -1,0 +1,43 @@
+"""A dense layer and dropout that compute the usual things, but faster on a CPU."""
+
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+@jax.custom_vjp
+def _product(x: jax.Array, weights: jax.Array) -> jax.Array:
+    return x @ weights
+
+
+def _product_backward(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> Any:
+    x, weights = saved
+    # Folded into the product, this transpose would send it to a slower CPU kernel.
+    return gradient @ weights.T, jax.lax.optimization_barrier(x.T) @ gradient
+
+
+_product.defvjp(lambda x, weights: (x @ weights, (x, weights)), _product_backward)
+
+# For `(rows, features)`. The initial scale is PyTorch's, as in the authors' program: before a
+# batch norm, it sets the effective learning rate.
+Dense = functools.partial(
+    nn.Dense,
+    kernel_init=nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"),
+    dot_general=lambda x, weights, *_, **__: _product(x, weights),
+)
+
+
+def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
+    """Dropout of `(rows, features)`.
+
+    A random word for every unit would cost a twentieth of the training step. So each row and each
+    column draws one, and a unit's is their sum, scrambled by two rounds of multiply and shift.
+    """
+    words = jax.random.bits(key, (sum(x.shape),), jnp.uint32)
+    draws = words[: len(x), None] + words[len(x) :]
+    for multiplier in (0x85EBCA6B, 0xC2B2AE35):
+        draws = (draws ^ (draws >> 15)) * jnp.uint32(multiplier)
+    return jnp.where(draws >= jnp.uint32(rate * 2**32), x / (1 - rate), 0)
