@@ -30,3 +30,15 @@ def class_accuracy(estimate: np.ndarray | None, truth: np.ndarray) -> float | No
     if estimate is None or not known.any():
         return None
     return float(np.mean(estimate[known] == truth[known]))
+
+
+def paper_metrics(
+    estimate_deg: np.ndarray | None,
+    estimated_class: np.ndarray | None,
+    truth_deg: np.ndarray,
+    true_class: np.ndarray,
+) -> dict[str, float | None]:
+    return {
+        **direction_metrics(estimate_deg, truth_deg),
+        "class_accuracy": class_accuracy(estimated_class, true_class),
+    }

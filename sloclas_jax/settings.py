@@ -160,6 +160,7 @@ class TrainSettings:
         " Default: source if the labels name sources, else paper.",
     )
     test_fold: str | None = _setting(None, "Hold out this value of the labels' fold column.")
+    init_from: str | None = _setting(None, "Fine-tune: start from this run's weights.")
     seed: int = _setting(0, "Seeds the split, the weights and the order of clips.")
 
     def __post_init__(self) -> None:
@@ -257,6 +258,21 @@ class SimulateSettings:
         require(self.seed >= 0, "--seed must not be negative")
         if self.sample_rate is not None:
             require_rate(self.sample_rate)
+
+
+@dataclasses.dataclass(frozen=True)
+class NoiseStudySettings:
+    """The noise that an evaluation adds to its clips."""
+
+    noise: str | None = _setting(
+        None,
+        "Also score in noise: pink or white; a file or folder recorded with the same array;"
+        " or corpus, for SLoClas's own noise recordings.",
+    )
+    snr_db: tuple[float, ...] = _setting((20.0, 10.0, 5.0, 0.0), "The SNRs to score at.")
+
+    def __post_init__(self) -> None:
+        require(self.noise or self.snr_db == type(self).snr_db, "--snr_db needs --noise")
 
 
 @dataclasses.dataclass(frozen=True)

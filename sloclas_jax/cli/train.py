@@ -3,6 +3,7 @@
 Example: sloclas train --corpus=studio --lambda=0.99 --workdir=runs/studio
 """
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,8 +40,15 @@ def open_training_data(values: flags.FlagValues) -> tuple[DataSettings, "Corpus"
     return data, corpus
 
 
+def read_settings(values: flags.FlagValues) -> TrainSettings:
+    settings = settings_flags.read(values, TrainSettings)
+    if settings.init_from:
+        return dataclasses.replace(settings, init_from=str(Path(settings.init_from).resolve()))
+    return settings
+
+
 def run(values: flags.FlagValues) -> None:
-    settings, workdir = settings_flags.read(values, TrainSettings), Path(values.workdir)
+    settings, workdir = read_settings(values), Path(values.workdir)
     data, corpus = open_training_data(values)
 
     from sloclas_jax.evaluation import clips, publishing

@@ -13,9 +13,25 @@ from sloclas_jax.corpus.sounds import find_sounds
 from sloclas_jax.errors import InputError
 from sloclas_jax.settings import SimulateSettings
 
-_SLOPES = {"white": 0.0, "pink": 0.5}
+COLOURS = {"white": 0.0, "pink": 0.5}
 _LOWEST_HZ = 20.0
 _MIXING_TAPS = 2048
+
+
+def coloured_spectrum(
+    colour: str, length: int, sample_rate: int, random: Generator
+) -> tuple[np.ndarray, int]:
+    """The spectrum of at least `length` samples of noise, and their number."""
+    size = scipy.fft.next_fast_len(length, real=True)
+    frequencies_hz = np.fft.rfftfreq(size, 1 / sample_rate).astype(np.float32)
+    shape = np.maximum(frequencies_hz, _LOWEST_HZ) ** -COLOURS[colour]
+    return random.standard_normal(2 * len(shape), np.float32).view(np.complex64) * shape, size
+
+
+def looped(recordings: list[np.ndarray], length: int, random: Generator) -> np.ndarray:
+    """A random stretch of one of some recordings, which repeats if it must."""
+    recording = recordings[random.integers(len(recordings))]
+    return recording[(random.integers(len(recording)) + np.arange(length)) % len(recording)]
 
 
 class Noise:
@@ -23,7 +39,7 @@ class Noise:
 
     def __init__(self, name: str, settings: SimulateSettings, acoustics: Acoustics) -> None:
         self._name, self._settings, self._acoustics = name, settings, acoustics
-        sounds = [] if name in _SLOPES else find_sounds(Path(name))
+        sounds = [] if name in COLOURS else find_sounds(Path(name))
         self.files = [sound.file for sound in sounds if sound.file]
         self._recordings = [sound.mono(acoustics.sample_rate) for sound in sounds]
 
@@ -48,15 +64,9 @@ class Noise:
 
     def _mono(self, length: int, random: Generator) -> np.ndarray:
         if self._recordings:
-            recording = self._recordings[random.integers(len(self._recordings))]
-            return np.take(
-                recording, random.integers(len(recording)) + np.arange(length), mode="wrap"
-            )
-        size = scipy.fft.next_fast_len(length, real=True)
-        frequencies_hz = np.fft.rfftfreq(size, 1 / self._acoustics.sample_rate).astype(np.float32)
-        shape = np.maximum(frequencies_hz, _LOWEST_HZ) ** -_SLOPES[self._name]
-        spectrum = random.standard_normal(2 * len(shape), np.float32).view(np.complex64)
-        return scipy.fft.irfft(spectrum * shape, size)[:length]
+            return looped(self._recordings, length, random)
+        spectrum, size = coloured_spectrum(self._name, length, self._acoustics.sample_rate, random)
+        return scipy.fft.irfft(spectrum, size)[:length]
 
     @functools.cached_property
     def _diffuse_mixing(self) -> np.ndarray:

@@ -16,37 +16,42 @@ from sloclas_jax.training.preparation import Prepared, compute_examples
 from sloclas_jax.training.roster import Entry, labels_digest, load_roster, roster_of
 from sloclas_jax.training.step import infer
 
+_CHANGED = "has changed since the run was trained; to score it as it is, give --corpus"
+
 
 def evaluate_prepared(run: runs.Run, prepared: Prepared) -> Result:
     """The test part, from the features that training computed."""
     roster, test = roster_of(prepared), prepared.split.indices("test")
-    scored = [roster[index] for index in test]
+    scored = [entry for entry in roster if entry.part == "test"]
     return _score(
         run, roster, prepared.corpus, prepared.examples, test, scored, run.trained_on.split
     )
 
 
-def evaluate_held_out(run: runs.Run, workdir: Path, scratch: Path) -> Result:
-    """The run's own test part, read again from where it was."""
-    roster = load_roster(workdir)
-    scored = [entry for entry in roster if entry.part == "test"]
+def open_held_out(run: runs.Run, workdir: Path) -> Corpus:
+    """The run's own test part, where it was. Its labels must be as they were."""
+    scored = [entry for entry in load_roster(workdir) if entry.part == "test"]
     require(scored, f"{workdir}: was trained with --split=none, so give --corpus to score")
     corpus = open_data(run.data)
     indices = {clip.path: index for index, clip in enumerate(corpus.clips)}
-    changed = f"has changed since {workdir} was trained; to score it as it is, give --corpus"
     for entry in scored:
-        require(entry.path in indices, f"{corpus.name}: lacks {entry.path}, so it {changed}")
-    corpus = corpus.subset(indices[entry.path] for entry in scored)
-    for entry, clip in zip(scored, corpus.clips, strict=True):
+        require(entry.path in indices, f"{corpus.name}: lacks {entry.path}, so it {_CHANGED}")
         require(
-            entry.labels == labels_digest(clip),
-            f"{corpus.name}: the label of {clip.path} {changed}",
+            entry.labels == labels_digest(corpus.clips[indices[entry.path]]),
+            f"{corpus.name}: the label of {entry.path} {_CHANGED}",
         )
+    return corpus.subset(indices[entry.path] for entry in scored)
+
+
+def evaluate_held_out(run: runs.Run, workdir: Path, corpus: Corpus, scratch: Path) -> Result:
+    """The corpus from `open_held_out`. Its samples must be as they were."""
+    roster = load_roster(workdir)
+    scored = [entry for entry in roster if entry.part == "test"]
     examples, digests = compute_examples(run, corpus, run.data.channels, scratch)
     # The built-in corpus is rendered afresh, and another processor may round it otherwise.
     if run.data.corpus or run.data.dataset:
         for entry, digest in zip(scored, digests, strict=True):
-            require(entry.digest == digest, f"{corpus.name}: {entry.path} {changed}")
+            require(entry.digest == digest, f"{corpus.name}: {entry.path} {_CHANGED}")
     return _score(
         run, roster, corpus, examples, np.arange(len(scored)), scored, run.trained_on.split
     )
@@ -85,8 +90,8 @@ def _score(
     if len(indices):
         outputs = infer(run.model, run.variables, Feeder(examples), indices)
         azimuth_deg, class_index = decode(run, outputs)
-    digests = {entry.digest for entry in roster if entry.part == "train"}
-    sources = {entry.source for entry in roster if entry.part == "train" and entry.source}
+    digests = {entry.digest for entry in roster if entry.was_trained_on}
+    sources = {entry.source for entry in roster if entry.was_trained_on and entry.source}
     comparable = sources and all(entry.source for entry in scored)
     about = {
         **describe(corpus, split, model=run.settings.model, frame=run.frame),

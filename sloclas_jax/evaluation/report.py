@@ -1,7 +1,8 @@
 """`report.html`: the metrics, the learning curves, and where the errors are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _CURVES = {
     "mae_deg": ("Direction: mean error (°)", 1),
     "class_accuracy": ("Class accuracy (%)", 100),
 }
+Lines = Mapping[str, dict[str, list[float]]]
 
 
 def curves_of(history: History, part: str) -> dict[str, list[float]]:
@@ -28,27 +30,41 @@ def curves_of(history: History, part: str) -> dict[str, list[float]]:
     }
 
 
-def learning_curves(lines: Mapping[str, dict[str, list[float]]]) -> Iterator[pages.Section]:
-    """The paper's Figure 4, from `curves_of` for each line's label."""
+def _draw_curves(lines: Lines, axis: str, positions: Sequence[float] | None = None) -> str:
+    """A panel for each metric, with a line for each label that has it. Positions count from 1."""
     names = [name for name in _CURVES if any(name in curves for curves in lines.values())]
-    if not names:
-        return
     with pages.chart() as chart:
-        for axes, name in zip(
-            chart.figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
-        ):
+        panels = chart.figure.subplots(1, len(names), squeeze=False)[0]
+        for axes, name in zip(panels, names, strict=True):
             title, scale = _CURVES[name]
             for colour, (label, curves) in zip(pages.COLOURS, lines.items(), strict=False):
                 if name in curves:
                     values = scale * np.array(curves[name])
-                    axes.plot(
-                        np.arange(len(values)) + 1, values, ".-", label=label, color=colour, ms=3
-                    )
-            axes.set(title=title, xlabel="Epoch", ylim=(0, 102 if scale == 100 else None))
+                    places = positions or range(1, len(values) + 1)
+                    axes.plot(places, values, ".-", label=label, color=colour, ms=3)
+            axes.set(title=title, xlabel=axis, ylim=(0, 102 if scale == 100 else None))
             axes.locator_params(axis="x", integer=True)
             axes.legend()
-    caption = "The last epoch's weights are kept. These curves steer nothing."
-    yield pages.Section("Learning curves", caption, chart.svg)
+    return chart.svg
+
+
+def learning_curves(lines: Lines) -> Iterator[pages.Section]:
+    """The paper's Figure 4, from `curves_of` for each line's label."""
+    if any(lines.values()):
+        caption = "The last epoch's weights are kept. These curves steer nothing."
+        yield pages.Section("Learning curves", caption, _draw_curves(lines, "Epoch"))
+
+
+def _in_noise(study: dict[str, Any] | None) -> Iterator[pages.Section]:
+    if study:
+        lines = {
+            label: {
+                name: [row[name] for row in rows] for name in _CURVES if rows[0][name] is not None
+            }
+            for label, rows in study["methods"].items()
+        }
+        svg = _draw_curves(lines, "SNR (dB)", study["snr_db"])
+        yield pages.Section("In noise", f"The same clips, with noise added: {study['noise']}.", svg)
 
 
 def _by_azimuth(result: Result) -> Iterator[pages.Section]:
@@ -76,8 +92,9 @@ def _by_class(result: Result) -> Iterator[pages.Section]:
             None if values is None else values[chosen]
             for values in (result.azimuth_deg, result.class_index)
         )
-        values = metrics.direction_metrics(azimuth_deg, true_azimuth_deg[chosen])
-        values["class_accuracy"] = metrics.class_accuracy(class_index, true_class[chosen])
+        values = metrics.paper_metrics(
+            azimuth_deg, class_index, true_azimuth_deg[chosen], true_class[chosen]
+        )
         titles, cells = zip(*headline(values), strict=True)
         rows.append([name, chosen.sum(), *cells])
     if rows:
@@ -110,6 +127,7 @@ def write_report(out: Path, result: Result, history: History) -> None:
         tiles=headline(values),
         sections=[
             *learning_curves(lines),
+            *_in_noise(values.get("noise_study")),
             *_by_azimuth(result),
             *_by_class(result),
             *_confusion(result),

@@ -37,12 +37,16 @@ class Result:
         indices: dict[str | None, int] = {name: index for index, name in enumerate(self.classes)}
         return np.array([indices.get(clip.class_name, -1) for clip in self.clips], int)
 
+    def paper_metrics(self) -> dict[str, float | None]:
+        return metrics.paper_metrics(
+            self.azimuth_deg, self.class_index, self.true_azimuth_deg, self.true_class_index
+        )
+
     def metrics(self) -> dict[str, Any]:
         known = self.true_class_index >= 0
         return {
             "clips": len(self.clips),
-            **metrics.direction_metrics(self.azimuth_deg, self.true_azimuth_deg),
-            "class_accuracy": metrics.class_accuracy(self.class_index, self.true_class_index),
+            **self.paper_metrics(),
             "side_accuracy": None,
             "clips_of_known_class": None if self.class_index is None else int(known.sum()),
             **self.about,

@@ -1,4 +1,4 @@
-"""Running a kernel over recordings of any length, with two compiled shapes.
+"""Running a kernel over recordings of any length, with at most four compiled shapes.
 
 Recordings are laid end to end on a *tape*, each on the grid of segments and one empty hop after
 the last, so that no segment sees a neighbour. The tape is cut into blocks of a fixed size. A
@@ -72,11 +72,15 @@ class _Cutter:
         gap = np.zeros(((rows + 1) * settings.hop - samples, self._channels), np.float32)
         yield from self._write(gap)
 
-    def flush(self, size: int) -> Iterator[Block]:
-        """What is left, in blocks of `size` rows."""
-        rest = self._buffer
-        rest[self._filled : self._filled + self._settings.span(size)] = 0
+    def flush(self, *, uniform: bool) -> Iterator[Block]:
+        """What is left: in one more full block, or in halves of halves that threads can share."""
+        rest, chunk = self._buffer, chunk_segments()
+        rest[
+            self._filled : self._filled + self._settings.span(self._size if uniform else chunk)
+        ] = 0
         while self._extents:
+            chunks = -(-self._extents[-1].stop // chunk)
+            size = self._size if uniform else chunk << max(chunks.bit_length() - 2, 0)
             yield self._cut(rest, size)
             rest = rest[size * self._settings.hop :]
 
@@ -125,13 +129,13 @@ def cut_blocks(
 ) -> Iterator[Block]:
     """Blocks of tape from recordings, each of which comes as pieces of any size.
 
-    The end comes in single chunks, so that one short clip does not cost a whole block. But the two
+    The end comes in smaller blocks, so that one short clip does not cost a whole one. But other
     shapes round differently, and `uniform` gives a recording the same bits wherever it lies.
     """
     cutter = _Cutter(settings, channels)
     for pieces in recordings:
         yield from cutter.add(pieces)
-    yield from cutter.flush(chunk_segments() * (_CHUNKS_PER_BLOCK if uniform else 1))
+    yield from cutter.flush(uniform=uniform)
 
 
 def thread_count() -> int:

@@ -15,6 +15,7 @@ from sloclas_jax.errors import require
 from sloclas_jax.models.slcnet import Outputs, fit_normalisation
 from sloclas_jax.training import calibration, checkpoints
 from sloclas_jax.training.examples import Examples, Feeder
+from sloclas_jax.training.fine_tuning import inherit
 from sloclas_jax.training.packing import Packing, pack_epoch
 from sloclas_jax.training.step import State, infer, initial_state, make_train_step
 
@@ -40,9 +41,11 @@ class Trainer:
             run.model, self.optimiser, doa_weight=run.doa_weight, seed=run.settings.seed
         )
 
-    def initial_state(self) -> State:
+    def initial_state(self, parent: runs.Run | None = None) -> State:
         width, key = self.examples.table.shape[1], jax.random.key(self.run.settings.seed)
         state = initial_state(self.run.model, self.optimiser, width, key)
+        if parent:
+            return inherit(state, self.run.classes, parent)
         constants = {"normalise": fit_normalisation(*self.examples.moments(self.parts["train"]))}
         return state._replace(fixed={**state.fixed, "constants": constants})
 
@@ -70,10 +73,8 @@ class Trainer:
         for part in ("validation", "test"):
             if len(clips := self.parts[part]):
                 outputs = infer(self.run.model, state.variables, self.feeder, clips)
-                azimuth_deg, class_index = decode(self.run, outputs)
-                values = metrics.direction_metrics(azimuth_deg, self.examples.azimuth_deg[clips])
-                truth = self.examples.class_index[clips]
-                values["class_accuracy"] = metrics.class_accuracy(class_index, truth)
+                truth = self.examples.azimuth_deg[clips], self.examples.class_index[clips]
+                values = metrics.paper_metrics(*decode(self.run, outputs), *truth)
                 measured |= {f"{part}/{k}": v for k, v in values.items() if v is not None}
         return measured
 
@@ -87,11 +88,11 @@ class Trainer:
         )
 
 
-def fit(trainer: Trainer, workdir: Path) -> runs.Run:
+def fit(trainer: Trainer, workdir: Path, parent: runs.Run | None = None) -> runs.Run:
     """Trains from the last checkpoint to the last epoch, and saves that epoch's weights."""
     import tensorboardX  # Here, so that a `Trainer` also runs where only JAX is installed.
 
-    state, history = checkpoints.restore(workdir, trainer.initial_state())
+    state, history = checkpoints.restore(workdir, trainer.initial_state(parent))
     epochs, steps = trainer.run.settings.epochs, len(trainer.packings(0))
     log = tensorboardX.SummaryWriter(str(workdir / "tensorboard"), purge_step=len(history) + 1)
     progress = tqdm.tqdm(

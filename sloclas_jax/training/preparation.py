@@ -33,6 +33,7 @@ class Prepared:
     split: Split
     examples: Examples
     digests: list[str]
+    parent: runs.Run | None
 
 
 def compute_examples(
@@ -76,6 +77,7 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
         from sloclas_jax.corpus.sources import infer_sources  # SciPy is slow to import.
 
         corpus = infer_sources(corpus)
+    parent = runs.load_run(settings.init_from) if settings.init_from else None
     split = split_corpus(corpus, settings)
     training = corpus.subset(split.indices("train"))
     if corpus.holds_features:
@@ -85,7 +87,15 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
         )
         features, microphones, file_channels, band_hz = None, _FEATALL_MICROPHONES, None, None
     else:
-        features, microphones, file_channels, band_hz = _inspect_audio(training, data, settings)
+        features, microphones, file_channels, band_hz = _inspect_audio(
+            training, data, settings, parent
+        )
+    if parent:
+        require(
+            (features, microphones) == (parent.features, parent.microphones),
+            f"{settings.init_from}: takes {parent.microphones} microphones and {parent.features},"
+            f" but this run has {microphones} and {features}",
+        )
     azimuths_deg = tuple(sorted({clip.azimuth_deg for clip in training.clips}))
     trained_on = runs.Provenance(
         corpus.name, corpus.simulated, split.name, "", azimuths_deg, band_hz, file_channels
@@ -100,24 +110,25 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
     )
     trained_on = dataclasses.replace(trained_on, digest=digest)
     run = dataclasses.replace(run, trained_on=trained_on, fitted_array=fitted)
-    return Prepared(run, corpus, split, examples, digests)
+    return Prepared(run, corpus, split, examples, digests, parent)
 
 
 def _inspect_audio(
-    corpus: Corpus, data: DataSettings, settings: TrainSettings
+    corpus: Corpus, data: DataSettings, settings: TrainSettings, parent: runs.Run | None
 ) -> tuple[FeatureSettings, int, int, tuple[float, float]]:
     """The features that suit a corpus, its counts of microphones and channels, and its band."""
     some = corpus.clips[:: math.ceil(len(corpus.clips) / _BAND_CLIPS)]
     shapes = [(a.sample_rate, a.samples.shape[1]) for a in (corpus.read(c.path) for c in some)]
     own_rate, file_channels = max(shapes, key=shapes.count)
-    rate = settings.sample_rate or feature_rate(own_rate)
+    usual = parent.audio_features() if parent else FeatureSettings(feature_rate(own_rate))
+    rate = settings.sample_rate or usual.sample_rate
     rule = ChannelRule(data.channels, corpus.array)
     typical = some[shapes.index((own_rate, file_channels))]
     microphones = len(rule.choose(file_channels, f"{corpus.name}: {typical.path}"))
     intake = Intake(rule._replace(needed=microphones), rate)
     # A peak at the longest delay needs its far slope too.
     reach = math.ceil(corpus.array.max_delay(rate)) + 2 if corpus.array else 0
-    features = FeatureSettings(rate, max(FeatureSettings.max_lag, reach), settings.band_hz)
+    features = FeatureSettings(rate, max(usual.max_lag, reach), settings.band_hz or usual.band_hz)
     meter = band.Meter()
     for clip in some:
         meter.add(read_clip(corpus, clip, intake)[0])

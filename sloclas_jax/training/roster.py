@@ -17,14 +17,21 @@ class Entry(NamedTuple):
     digest: str
     labels: str = ""
 
+    @property
+    def was_trained_on(self) -> bool:
+        return self.part in ("train", "inherited")
+
 
 def labels_digest(clip: Clip) -> str:
     return digest_of(clip.azimuth_deg, clip.class_name)
 
 
 def roster_of(prepared: Prepared) -> list[Entry]:
+    """Its own clips, after those that the run it started from had trained on."""
+    parent = prepared.run.settings.init_from
+    earlier = load_roster(Path(parent)) if parent else []
     columns = prepared.corpus.clips, prepared.split.parts, prepared.digests
-    return [
+    return [entry._replace(part="inherited") for entry in earlier if entry.was_trained_on] + [
         Entry(clip.path, str(part), clip.source, digest, labels_digest(clip))
         for clip, part, digest in zip(*columns, strict=True)
     ]

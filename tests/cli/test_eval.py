@@ -85,6 +85,20 @@ def test_help_has_an_example_and_needs_no_jax(command):
     assert f"Example: sloclas {command}" in printed
 
 
+@pytest.mark.parametrize("noise", ["pink", "recorded"])
+def test_a_noise_study_puts_the_localiser_beside_the_run(workdir, tmp_path, noise):
+    if noise == "recorded":
+        noise = tmp_path / "fan.wav"
+        soundfile.write(noise, signals.plane_wave(45, rate=44100), 44100)
+    out = tmp_path / "out"
+    sloclas("eval", "--workdir", workdir, "--noise", noise, "--snr_db=60,-30", "--out", out)
+    methods = read_metrics(out)["noise_study"]["methods"]
+    assert list(methods) == ["slcnet", "training-free localiser"]
+    for quiet, loud in methods.values():
+        assert quiet["mae_deg"] < 3 < 30 < loud["mae_deg"]
+    assert "SNR (dB)" in (out / "report.html").read_text()
+
+
 def test_an_array_alone_scores_the_localiser(corpus, tmp_path):
     sloclas("eval", "--corpus", corpus, "--array=respeaker_v2", "--out", tmp_path)
     metrics = read_metrics(tmp_path)

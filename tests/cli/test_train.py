@@ -110,6 +110,23 @@ def test_a_bad_clip_is_named_before_training_starts(corpus, tmp_path, samples, c
     assert files.is_empty(tmp_path / "run")
 
 
+def test_fine_tuning_keeps_what_was_learnt_and_owns_up_to_it(corpus, workdir, tmp_path):
+    copy = shutil.copytree(corpus, tmp_path / "corpus")
+    labels = (copy / "labels.csv").read_text()
+    (copy / "labels.csv").write_text(labels.replace(",high,high0,", ",another,high0,"))
+    command = ["train", "--corpus", copy, "--init_from", workdir, "--epochs=1", "--test_fold=2"]
+    sloclas(*command, "--learning_rate=1e-6", "--workdir", tmp_path / "run")
+    assert load_run(tmp_path / "run").classes == ("another", "high", "low")
+    metrics = read_metrics(tmp_path / "run")
+    assert (metrics["class_accuracy"], metrics["mae_deg"] < 3) == (1, True)
+    parts = {row["path"]: row["part"] for row in read_csv(workdir / "clips.csv")}
+    tested = read_csv(tmp_path / "run/predictions.csv")
+    assert metrics["clips_trained_on"] == sum(parts[row["path"]] == "train" for row in tested) > 0
+    assert "takes 4 microphones" in refusal(
+        *command, "--channels=0,1", "--workdir", tmp_path / "two"
+    )
+
+
 def test_the_bare_command_says_that_it_simulates(tmp_path, monkeypatch, capsys):
     small = SimulateSettings(sounds_per_class=2, azimuths_deg=(0, 90), rt60_s=0)
     monkeypatch.setattr(simulation, "BUILT_IN", small)

@@ -7,7 +7,9 @@ import scipy.signal
 import soundfile
 
 from sloclas_jax import gcc_phat, score
-from sloclas_jax.corpus import synthesis
+from sloclas_jax.audio.channels import ChannelRule
+from sloclas_jax.corpus import mixing, synthesis
+from sloclas_jax.corpus.ingest import Intake
 from sloclas_jax.corpus.layouts import open_corpus
 from sloclas_jax.corpus.simulation import Studio
 from sloclas_jax.settings import SimulateSettings
@@ -72,6 +74,16 @@ def test_noise_comes_at_the_level_asked_for():
     sound = clean.read(path).samples.astype(float)
     noise = noisy.read(path).samples - sound
     assert 10 * np.log10(sound.var() / noise.var()) == pytest.approx(5, abs=0.2)
+
+
+def test_noise_is_added_to_recordings_at_the_snr_asked_for(tmp_path):
+    corpus = open_corpus(signals.write_sloclas(tmp_path))
+    intake, path = Intake(ChannelRule(), 16000), corpus.clips[0].path
+    noisy = mixing.with_noise(corpus, intake, mixing.open_noise("corpus", corpus, intake, None), 7)
+    sound = corpus.read(path).samples / 32768
+    assert 10 * np.log10(sound.var() / (noisy.read(path).samples - sound).var()) == pytest.approx(
+        7, abs=0.01
+    )
 
 
 def test_diffuse_noise_has_the_coherence_of_a_diffuse_field():

@@ -70,12 +70,12 @@ def test_integer_audio_is_read_at_full_scale():
     )
 
 
-def test_clips_of_any_length_share_two_shapes_and_never_see_each_other():
+def test_clips_of_any_length_share_a_few_shapes_and_never_see_each_other():
     settings, random = FeatureSettings(16000), np.random.default_rng(0)
     lengths = [1, 1279, 1280, 1281, 127 * 1280, 128 * 1280 + 1, *random.integers(1, 40000, 30)]
     clips = [random.normal(size=(length, 2)).astype(np.float32) for length in lengths]
     blocks = tape.cut_blocks(([clip] for clip in clips), settings, 2)
-    assert len({block.samples.shape for block in blocks}) == 2
+    assert len({block.samples.shape for block in blocks}) <= 4
     for clip, rows in zip(clips, tape.map_clips(stack_kernel, clips, settings, 2), strict=True):
         np.testing.assert_allclose(rows, extract_features(clip, 16000), atol=1e-3)
         np.testing.assert_allclose(rows[:, :51], reference.gcc_phat(clip, 16000)[:, 0], atol=1e-4)

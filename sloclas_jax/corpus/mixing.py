@@ -1,0 +1,70 @@
+"""Adding noise to clips that are already recorded."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from sloclas_jax.audio.reading import find_audio, read_audio
+from sloclas_jax.audio.samples import Audio, as_float
+from sloclas_jax.corpus.clips import Clip, Corpus
+from sloclas_jax.corpus.ingest import Intake, read_clip
+from sloclas_jax.corpus.noise import COLOURS, coloured_spectrum, looped
+from sloclas_jax.corpus.simulation import rms
+from sloclas_jax.errors import InputError, require
+from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
+from sloclas_jax.settings import SimulateSettings
+
+# Gives `(samples, microphones)` of a given length.
+NoiseSource = Callable[[int, Generator], np.ndarray]
+
+
+def open_noise(name: str, corpus: Corpus, intake: Intake, array: MicArray | None) -> NoiseSource:
+    if name in COLOURS:
+        if array is None:
+            raise InputError(f"--noise={name} needs the array's geometry; give recordings instead")
+        return _plane_waves(name, array, intake.sample_rate)
+    if name == "corpus":
+        require(corpus.noise, f"{corpus.name}: has no noise recordings for --noise=corpus")
+        store = dataclasses.replace(corpus, clips=corpus.noise)
+    else:
+        location = Path(name)
+        require(location.exists(), f"{name}: neither pink, white, corpus, a file nor a folder")
+        paths = find_audio(location) if location.is_dir() else [location]
+        require(paths, f"{name}: holds no audio files")
+        clips = [Clip(str(path), 0) for path in paths]
+        store = Corpus("--noise", clips, lambda path: read_audio(Path(path)), stamp=str)
+    recordings = [as_float(read_clip(store, clip, intake)[0]) for clip in store.clips]
+    for clip, recording in zip(store.clips, recordings, strict=True):
+        require(recording.any(), f"{clip.path}: is silent, so no gain gives it an SNR")
+    return lambda length, random: looped(recordings, length, random)
+
+
+def _plane_waves(colour: str, array: MicArray, sample_rate: int) -> NoiseSource:
+    """Far, anechoic noise from one of the azimuths that SLoClas recorded noise at."""
+
+    def draw(length: int, random: Generator) -> np.ndarray:
+        spectrum, size = coloured_spectrum(colour, length, sample_rate, random)
+        towards = unit_vectors(random.choice(SimulateSettings.noise_azimuths_deg))
+        leads_s = np.array(array.positions_m) @ towards / SPEED_OF_SOUND_M_S
+        turns = np.outer(np.fft.rfftfreq(size, 1 / sample_rate), leads_s)
+        shifted = spectrum[:, None] * np.exp(2j * np.pi * turns).astype(np.complex64)
+        return np.fft.irfft(shifted, size, axis=0)[:length]
+
+    return draw
+
+
+def with_noise(corpus: Corpus, intake: Intake, noise: NoiseSource, snr_db: float) -> Corpus:
+    """The clips as `intake` takes them, each with noise that is the same at any SNR."""
+    numbers = {clip.path: number for number, clip in enumerate(corpus.clips)}
+
+    def read(path: str) -> Audio:
+        clean = as_float(read_clip(corpus, corpus.clips[numbers[path]], intake)[0])
+        added = noise(len(clean), np.random.default_rng(numbers[path]))
+        return Audio(
+            clean + added * (rms(clean) / rms(added) / 10 ** (snr_db / 20)), intake.sample_rate
+        )
+
+    return dataclasses.replace(corpus, read=read)
