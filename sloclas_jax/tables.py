@@ -29,6 +29,11 @@ class Row:
             raise InputError(f"{self.where}: {column} is empty")
         return cell[1:] if cell and cell[0] == "'" and _FORMULA.match(cell) else cell
 
+    def label(self, column: str) -> str | None:
+        """A name, spelt one way: with plain spaces, and with 1.0 as 1."""
+        cell = self.text(column)
+        return cell and re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.split()))
+
     def number(self, column: str) -> float:
         """A finite number, which may have a decimal comma or a degree sign."""
         cell = self.text(column) or ""

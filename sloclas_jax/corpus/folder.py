@@ -63,7 +63,7 @@ def read_labels(table: Path) -> list[Clip]:
         require(path not in clips, f"{row.where}: {path} is listed twice")
         track = file_named_in(row, "track", table.parent) if row.cells.get("track") else None
         clips[path] = Clip(
-            path, azimuth_deg, row.text("class"), row.text("source"), row.text("fold"), track
+            path, azimuth_deg, row.label("class"), row.text("source"), row.label("fold"), track
         )
     return list(clips.values())
 

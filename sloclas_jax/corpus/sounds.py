@@ -56,7 +56,7 @@ def find_sounds(location: Path) -> list[Sound]:
         sounds = []
         for row in tables.read_table(table, required=["path"]):
             name = file_named_in(row, "path", table.parent)
-            labels = row.text("class"), row.text("source") or name, row.text("fold")
+            labels = row.label("class"), row.text("source") or name, row.label("fold")
             sounds.append(_from_file(table.parent / name, *labels))
         return sounds
     if location.is_file():

@@ -55,6 +55,11 @@ def test_a_bad_label_is_named(folder, rows, cause):
         open_corpus(folder)
 
 
+def test_names_are_spelt_one_way(folder):
+    (folder / "labels.csv").write_bytes("path,azimuth_deg,class,fold\nb.wav,5,a\xa0b,1.0".encode())
+    assert open_corpus(folder).clips == [Clip("b.wav", 5, "a b", fold="1")]
+
+
 def test_stored_digests_keep_their_values():
     """Were these to move, every built dataset would seem stale, and no run would resume."""
     assert digest_of([Clip("a.wav", 5.0, "dog")], PRESETS["respeaker_v2"]) == "d2202cdea47c103b"
