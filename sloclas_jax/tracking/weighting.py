@@ -9,7 +9,7 @@ from sloclas_jax.features.steering import SILENCE, Steering
 RUMBLE_HZ = 280.0
 # Each weight ramps between two levels in dB, over a least value.
 RISE_DB, _FLOOR_WEIGHT = (3.0, 11.0), 0.002
-_ONSET_DB, _DECAY_WEIGHT = (-2.0, 10.0), 0.15
+_ONSET_DB, _DECAY_WEIGHT = (-2.0, 10.0), 0.05
 _IMAGE_DB = (-50.0, -40.0)
 
 
