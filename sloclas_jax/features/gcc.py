@@ -71,16 +71,13 @@ def correlate(spectra: Spectra, settings: FeatureSettings) -> jax.Array:
         white = Spectra(*(part * kept for part in white))
     cross = cross_spectra(Spectra(*(part[..., :-1] for part in white)))
     shapes, mixtures = _lag_bases(settings)
-    even, odd = (
-        jnp.dot(
-            jnp.dot(part.reshape(-1, len(shapes)), shapes, precision=EXACT).reshape(
-                -1, len(mixture)
-            ),
-            mixture,
-            precision=EXACT,
-        ).reshape(*part.shape[:2], -1)
-        for part, mixture in zip(cross, mixtures, strict=True)
-    )
+
+    def to_lags(part: jax.Array, mixture: np.ndarray) -> jax.Array:
+        amounts = jnp.dot(part.reshape(-1, len(shapes)), shapes, precision=EXACT)
+        lags = jnp.dot(amounts.reshape(-1, len(mixture)), mixture, precision=EXACT)
+        return lags.reshape(*part.shape[:2], -1)
+
+    even, odd = map(to_lags, cross, mixtures)
     # The two real bins count once, where the rest count twice.
     ends = cross_spectra(Spectra(*(part[..., :: settings.fft_size // 2] for part in white))).real
     signs = (-1.0) ** np.arange(settings.max_lag + 1)

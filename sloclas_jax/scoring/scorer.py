@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from sloclas_jax import parallel
@@ -82,7 +81,7 @@ def _follow(
         restart=~evidence.active,
         settings=settings,
     )
-    heading_deg = steering.array.fold(headings.peak_deg(jnp.asarray(beliefs)))
+    heading_deg = steering.array.fold(headings.peak_deg(beliefs))
     return (memory, belief), evidence, heading_deg, wiring.symptoms(steering, bands, evidence)
 
 
@@ -99,6 +98,7 @@ def stream(
 
     def measure(block: tape.Block) -> tuple[_Measured, tape.Block]:
         measured = _measure(steering, model, directions, variables, block.samples)
+        # Dropping the samples frees them while the block waits its turn.
         return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
 
     blocks = parallel.prefetch(
@@ -127,13 +127,6 @@ def stream(
             events = finder.feed(pool, active, evidence.strong[rows], heading_deg[rows])
             if ends:
                 events, finder = events + finder.finish(), EventFinder(max_gap)
-            updates.append(
-                Update(
-                    active,
-                    None if all_scores is None else all_scores[rows],
-                    events,
-                    symptoms[rows].sum(axis=0),
-                    ends,
-                )
-            )
+            own_scores = None if all_scores is None else all_scores[rows]
+            updates.append(Update(active, own_scores, events, symptoms[rows].sum(axis=0), ends))
         yield updates
