@@ -1,10 +1,15 @@
 """Running the product's commands from a benchmark."""
 
+import argparse
 import contextlib
+import csv
 import io
+import json
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +29,65 @@ def quietly(*arguments: object) -> None:
     """A `sloclas` command, in this process."""
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         sloclas([str(argument) for argument in arguments])
+
+
+def simulated(out: Path, *flags: object) -> Path:
+    """A corpus, rendered unless it is there."""
+    if not (out / "labels.csv").exists():
+        quietly("simulate", "--out", out, *flags)
+    return out
+
+
+def trained(workdir: Path, *flags: object) -> Path:
+    """A run, trained unless it is there."""
+    if not (workdir / "metrics.json").exists():
+        start = time.perf_counter()
+        quietly("train", "--workdir", workdir, *flags)
+        print(f"  ({workdir.name} took {time.perf_counter() - start:.0f} s to train)", flush=True)
+    return workdir
+
+
+def metrics_in(folder: Path) -> dict:
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def evaluated(out: Path, *flags: object) -> dict:
+    if not (out / "metrics.json").exists():
+        quietly("eval", "--out", out, *flags)
+    return metrics_in(out)
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def show(title: str, *results: dict) -> None:
+    """The mean of each metric that the results have."""
+    forms = {
+        "mae_deg": "{:.2f}°",
+        "doa_accuracy": "{:.1%} within 5°",
+        "class_accuracy": "class {:.1%}",
+        "side_accuracy": "side {:.1%}",
+        "calibration_error": "calibration error {:.3f}",
+        "unknown_auroc": "AUROC {:.3f}",
+    }
+    cells = [
+        form.format(statistics.mean(result[name] for result in results))
+        for name, form in forms.items()
+        if results[0].get(name) is not None
+    ]
+    print(f"{title:44}{', '.join(cells)}", flush=True)
+
+
+def parse_places(description: str, parts: Iterable[str] = ()) -> argparse.Namespace:
+    """The arguments of an accuracy benchmark, which goes on from whatever is in `work`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of third-party recordings")
+    parser.add_argument("work", type=Path, help="where corpora, runs and results are kept")
+    if parts := list(parts):
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    return parser.parse_args()
 
 
 def busy_minute(root: Path, *flags: object) -> np.ndarray:

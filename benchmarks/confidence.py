@@ -15,7 +15,7 @@ import scipy.signal
 
 from sloclas_jax.corpus.simulation import Studio, rms
 from sloclas_jax.geometry import angular_error_deg, unit_vectors
-from sloclas_jax.scoring import scorer
+from sloclas_jax.scoring import judging, scorer
 from sloclas_jax.scoring.method import load_method
 from sloclas_jax.settings import FilterSettings, ScoreSettings, SimulateSettings
 from sloclas_jax.tracking import headings, localiser
@@ -64,8 +64,8 @@ def trials(random: np.random.Generator) -> Iterator[tuple[np.ndarray, float, boo
         clips.append([(wet + studio.noise.draw(wet.shape[1], random)).T])
     updates = (update for block in scorer.stream(method, clips) for update in block)
     for update in updates:
-        pools = [event.pool for event in update.events]
-        for pool, verdict in zip(pools, method.judge(pools), strict=True):
+        opinions = judging.consider(method, update.events)
+        for pool, verdict in zip(opinions, judging.judge(method, opinions), strict=True):
             scores = method.combine(pool.response, pool.weights, None)
             close = headings.near(headings.BIN_AZIMUTHS_DEG, verdict.azimuth_deg)
             cues = localiser.cues(method.steering, pool.response, pool.weights, scores, close)

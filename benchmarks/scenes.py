@@ -1,7 +1,6 @@
 """Events against the sounds of a simulated scene: whole, and cut into timestamped files."""
 
 import argparse
-import csv
 import json
 import tempfile
 from pathlib import Path
@@ -9,20 +8,15 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.commands import quietly
+from benchmarks.commands import quietly, read_csv
 from sloclas_jax.geometry import angular_error_deg
 
 FILE_S = 20
 
 
-def read(path: Path) -> list[dict[str, str]]:
-    with path.open() as file:
-        return list(csv.DictReader(file))
-
-
 def compare(title: str, out: Path, sounds: list[dict[str, str]]) -> None:
-    events = read(out / "events.csv")
-    names = [file["file"] for file in read(out / "files.csv")]
+    events = read_csv(out / "events.csv")
+    names = [file["file"] for file in read_csv(out / "files.csv")]
     found = np.array(
         [
             [FILE_S * names.index(e["file"]) + float(e[k]) for k in ("start_s", "end_s")]
@@ -50,7 +44,7 @@ def main() -> None:
     parser.add_argument("scene", type=Path, help="the output of simulate --scene_s")
     parser.add_argument("workdir")
     arguments = parser.parse_args()
-    whole, sounds = arguments.scene / "scene000.wav", read(arguments.scene / "sounds.csv")
+    whole, sounds = arguments.scene / "scene000.wav", read_csv(arguments.scene / "sounds.csv")
     audio, rate = soundfile.read(whole, dtype="int16")
     methods = {
         "no run": f"--array={arguments.scene}/array.json",

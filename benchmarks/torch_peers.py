@@ -6,13 +6,14 @@ import scipy.fft
 import torch
 from torch import nn
 
-from sloclas_jax.features.mfcc import mel_filters
+from sloclas_jax.features.mfcc import mel_edges_hz, mel_filters
+from sloclas_jax.settings import FeatureSettings
 
 DEVICE = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
 LENGTH, HOP, LEAD, FFT_SIZE = 8160, 3840, 1920, 8192
 FIRST, SECOND = torch.triu_indices(4, 4, 1, device=DEVICE)
 _WINDOW, _FRAME_WINDOW = (torch.hann_window(size, device=DEVICE) for size in (LENGTH, 960))
-_MEL = torch.from_numpy(mel_filters(48000, 1024)).to(DEVICE)
+_MEL = torch.from_numpy(mel_filters(mel_edges_hz(24000, 40), FeatureSettings(48000))).to(DEVICE)
 _DCT = torch.from_numpy(scipy.fft.dct(np.eye(40, dtype="f4"), norm="ortho")[:, :13]).to(DEVICE)
 
 

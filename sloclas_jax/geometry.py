@@ -36,6 +36,24 @@ def angular_error_deg(estimate_deg: Any, truth_deg: Any) -> Any:
     return abs(turn_deg(estimate_deg, truth_deg))
 
 
+def peak_deg(scores: Any) -> Any:
+    """The azimuth of the highest bin, refined by a parabola through it and its neighbours.
+
+    For NumPy or JAX.
+
+    >>> scores = np.zeros(360)
+    >>> scores[[359, 0]] = 1
+    >>> float(peak_deg(scores))
+    359.5
+    """
+    xp, bins = scores.__array_namespace__(), scores.shape[-1]
+    top = scores.argmax(axis=-1)
+    around = xp.take_along_axis(scores, (top[..., None] + xp.arange(-1, 2)) % bins, axis=-1)
+    before, at, after = (around[..., index] for index in range(3))
+    shift = (after - before) / (2 * xp.maximum(2 * at - before - after, 1e-30))
+    return (top + shift) * (360 / bins) % 360
+
+
 def unit_vectors(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> np.ndarray:
     """`(..., 3)` vectors that point at the source."""
     azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))

@@ -1,4 +1,4 @@
-"""The paper's three metrics."""
+"""The paper's three metrics, and our own."""
 
 import numpy as np
 
@@ -30,6 +30,31 @@ def class_accuracy(estimate: np.ndarray | None, truth: np.ndarray) -> float | No
     if estimate is None or not known.any():
         return None
     return float(np.mean(estimate[known] == truth[known]))
+
+
+def calibration_error(probability: np.ndarray, right: np.ndarray, bins: int = 10) -> float | None:
+    """The expected gap between the stated chance of being right and the share that are.
+
+    >>> calibration_error(np.array([0.75, 0.75]), np.array([True, False]))
+    0.25
+    """
+    if not len(right):
+        return None
+    gaps = np.bincount((probability * bins).astype(int).clip(max=bins - 1), probability - right)
+    return float(np.abs(gaps).sum() / len(right))
+
+
+def auroc(score: np.ndarray, positive: np.ndarray) -> float | None:
+    """The chance that a positive scores above a negative. A tie counts half.
+
+    >>> auroc(np.array([1, 2, 2, 3]), np.array([False, False, True, True]))
+    0.875
+    """
+    negatives = np.sort(score[~positive])
+    if not (len(negatives) and positive.any()):
+        return None
+    ranks = [np.searchsorted(negatives, score[positive], side) for side in ("left", "right")]
+    return float(np.mean(ranks) / len(negatives))
 
 
 def paper_metrics(

@@ -14,7 +14,9 @@ from sloclas_jax import files
 from sloclas_jax.audio.channels import Layout
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.geometry import MicArray, array_from_json
+from sloclas_jax.models.base import Model
 from sloclas_jax.models.slcnet import SLCnet
+from sloclas_jax.models.slcnet_plus import SLCnetPlus
 from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, from_json
 
 FORMAT_VERSION = 1
@@ -54,7 +56,9 @@ class Run:
     variables: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
 
     @property
-    def model(self) -> SLCnet:
+    def model(self) -> Model:
+        if self.settings.model == "slcnet_plus":
+            return SLCnetPlus(len(self.classes), self.audio_features())
         return SLCnet(len(self.classes))
 
     @property

@@ -9,7 +9,8 @@ from sloclas_jax.errors import require
 Settings = TypeVar("Settings")
 
 DEFAULT_WORKDIR = "runs/default"
-MODELS = ("slcnet",)
+# Each model's default epochs and learning rate.
+MODELS = {"slcnet": (50, 0.001), "slcnet_plus": (24, 0.006)}
 SPLITS = ("source", "paper", "none")
 MOTIONS = ("still", "sweep", "walk")
 DRIFT_KERNELS = ("gaussian", "laplacian")
@@ -22,6 +23,10 @@ _CHANNELS_HELP = "Which channels of each file to use, in order, from 0: 1,2,3,4.
 
 def _setting(default: Any, help: str, *, flag: str | None = None) -> Any:
     return dataclasses.field(default=default, metadata={"help": help, "flag": flag})
+
+
+def _by_model(column: int) -> str:
+    return ", ".join(f"{defaults[column]} for {name}" for name, defaults in MODELS.items())
 
 
 def flag_name(field: dataclasses.Field[Any]) -> str:
@@ -111,6 +116,10 @@ class FeatureSettings:
     def fft_size(self) -> int:
         return 1 << (self.length + self.max_lag - 1).bit_length()
 
+    @property
+    def frame_fft_size(self) -> int:
+        return 1 << (2 * self.tick - 1).bit_length()
+
     def segment_count(self, samples: int) -> int:
         return -(-samples // self.hop)
 
@@ -147,12 +156,12 @@ class TrainSettings:
     doa_weight: float = _setting(
         0.99, "Weight of the direction loss: 1 is direction alone, 0 class alone.", flag="lambda"
     )
-    epochs: int = _setting(50, "Passes over the training clips.")
+    epochs: int = _setting(None, f"Passes over the training clips. Default: {_by_model(0)}.")
     batch_size: int = _setting(32, "Clips in a step, over all devices.")
-    learning_rate: float = _setting(0.001, "Adam's step size.")
+    learning_rate: float = _setting(None, f"Adam's step size. Default: {_by_model(1)}.")
     sample_rate: int | None = _setting(None, "The run's rate in Hz. Default: the corpus's.")
     band_hz: tuple[float, ...] | None = _setting(
-        None, "LOW,HIGH: the band that GCC-PHAT uses. Default: all of it."
+        None, "LOW,HIGH: the band that direction is found in. Default: all of it."
     )
     split: str | None = _setting(
         None,
@@ -161,10 +170,22 @@ class TrainSettings:
     )
     test_fold: str | None = _setting(None, "Hold out this value of the labels' fold column.")
     init_from: str | None = _setting(None, "Fine-tune: start from this run's weights.")
+    noise: str | None = _setting(
+        None,
+        "A file or folder of noise to augment with: mono, or recorded with the same array."
+        " Default: the corpus's own noise recordings, or else synthetic noise.",
+    )
     seed: int = _setting(0, "Seeds the split, the weights and the order of clips.")
 
     def __post_init__(self) -> None:
         require(self.model in MODELS, f"--model must be one of {', '.join(MODELS)}")
+        for name, default in zip(("epochs", "learning_rate"), MODELS[self.model], strict=True):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, default)
+        require(
+            self.noise is None or self.model != "slcnet",
+            "--noise is for augmentation, which slcnet does not use; add --model=slcnet_plus",
+        )
         require(0 <= self.doa_weight <= 1, f"--lambda must be from 0 to 1, not {self.doa_weight}")
         require(self.epochs >= 1, f"--epochs must be at least 1, not {self.epochs}")
         require(self.batch_size >= 2, "--batch_size must be at least 2, for batch norm")

@@ -18,7 +18,9 @@ from sloclas_jax.settings import DataSettings, TrainSettings
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", "runs/table2", "Holds the three runs.", flag_values=values)
     settings_flags.define(values, DataSettings)
-    settings_flags.define(values, TrainSettings, without=["doa_weight", "model", "init_from"])
+    settings_flags.define(
+        values, TrainSettings, without=["doa_weight", "model", "init_from", "noise"]
+    )
 
 
 def run(values: flags.FlagValues) -> None:

@@ -5,7 +5,7 @@ Example: sloclas train --corpus=studio --lambda=0.99 --workdir=runs/studio
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -42,9 +42,9 @@ def open_training_data(values: flags.FlagValues) -> tuple[DataSettings, "Corpus"
 
 def read_settings(values: flags.FlagValues) -> TrainSettings:
     settings = settings_flags.read(values, TrainSettings)
-    if settings.init_from:
-        return dataclasses.replace(settings, init_from=str(Path(settings.init_from).resolve()))
-    return settings
+    paths = {name: getattr(settings, name) for name in ("init_from", "noise")}
+    resolved: dict[str, Any] = {name: str(Path(p).resolve()) for name, p in paths.items() if p}
+    return dataclasses.replace(settings, **resolved)
 
 
 def run(values: flags.FlagValues) -> None:

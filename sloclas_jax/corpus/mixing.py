@@ -2,18 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
-from sloclas_jax.audio.reading import find_audio, read_audio
 from sloclas_jax.audio.samples import Audio, as_float
-from sloclas_jax.corpus.clips import Clip, Corpus
+from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.corpus.ingest import Intake, read_clip
 from sloclas_jax.corpus.noise import COLOURS, coloured_spectrum, looped
+from sloclas_jax.corpus.recorded_noise import read_noise
 from sloclas_jax.corpus.simulation import rms
-from sloclas_jax.errors import InputError, require
+from sloclas_jax.errors import InputError
 from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
 from sloclas_jax.settings import SimulateSettings
 
@@ -26,19 +25,7 @@ def open_noise(name: str, corpus: Corpus, intake: Intake, array: MicArray | None
         if array is None:
             raise InputError(f"--noise={name} needs the array's geometry; give recordings instead")
         return _plane_waves(name, array, intake.sample_rate)
-    if name == "corpus":
-        require(corpus.noise, f"{corpus.name}: has no noise recordings for --noise=corpus")
-        store = dataclasses.replace(corpus, clips=corpus.noise)
-    else:
-        location = Path(name)
-        require(location.exists(), f"{name}: neither pink, white, corpus, a file nor a folder")
-        paths = find_audio(location) if location.is_dir() else [location]
-        require(paths, f"{name}: holds no audio files")
-        clips = [Clip(str(path), 0) for path in paths]
-        store = Corpus("--noise", clips, lambda path: read_audio(Path(path)), stamp=str)
-    recordings = [as_float(read_clip(store, clip, intake)[0]) for clip in store.clips]
-    for clip, recording in zip(store.clips, recordings, strict=True):
-        require(recording.any(), f"{clip.path}: is silent, so no gain gives it an SNR")
+    recordings = read_noise(name, corpus, intake, training=False)
     return lambda length, random: looped(recordings, length, random)
 
 

@@ -10,6 +10,8 @@ from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.corpus.selection import open_data
 from sloclas_jax.errors import require
 from sloclas_jax.evaluation.results import Result, describe
+from sloclas_jax.models.confidence import calibrated
+from sloclas_jax.tracking import headings
 from sloclas_jax.training.examples import Examples, Feeder
 from sloclas_jax.training.loop import decode
 from sloclas_jax.training.preparation import Prepared, compute_examples
@@ -86,10 +88,16 @@ def _score(
     scored: Sequence[Entry],
     split: str,
 ) -> Result:
-    azimuth_deg = class_index = None
+    azimuth_deg = class_index = probability = unknown_score = None
     if len(indices):
         outputs = infer(run.model, run.variables, Feeder(examples), indices)
         azimuth_deg, class_index = decode(run, outputs)
+        if run.gives_class:
+            calibration = run.variables["calibration"]
+            logits = calibrated(outputs, calibration)
+            probability = headings.softmax(logits.classes.astype(float)).max(axis=-1)
+            if "novelty" in calibration:
+                unknown_score = headings.sigmoid(logits.strangeness.astype(float))
     digests = {entry.digest for entry in roster if entry.was_trained_on}
     sources = {entry.source for entry in roster if entry.was_trained_on and entry.source}
     comparable = sources and all(entry.source for entry in scored)
@@ -102,4 +110,12 @@ def _score(
         if comparable
         else None,
     }
-    return Result(corpus.subset(indices).clips, azimuth_deg, class_index, run.classes, about)
+    return Result(
+        corpus.subset(indices).clips,
+        azimuth_deg,
+        class_index,
+        run.classes,
+        about,
+        class_probability=probability,
+        unknown_score=unknown_score,
+    )

@@ -25,6 +25,8 @@ class Result:
     classes: tuple[str, ...]
     about: dict[str, Any]
     fold: Callable[[np.ndarray], np.ndarray] = np.asarray
+    class_probability: np.ndarray | None = None
+    unknown_score: np.ndarray | None = None
 
     @property
     def true_azimuth_deg(self) -> np.ndarray:
@@ -42,12 +44,23 @@ class Result:
             self.azimuth_deg, self.class_index, self.true_azimuth_deg, self.true_class_index
         )
 
+    def _confidence_metrics(self) -> dict[str, float | None]:
+        truth, error, area = self.true_class_index, None, None
+        if self.class_probability is not None:
+            right = (truth == self.class_index)[truth >= 0]
+            error = metrics.calibration_error(self.class_probability[truth >= 0], right)
+        if self.unknown_score is not None:
+            named = np.array([clip.class_name is not None for clip in self.clips])
+            area = metrics.auroc(self.unknown_score[named], truth[named] < 0)
+        return {"calibration_error": error, "unknown_auroc": area}
+
     def metrics(self) -> dict[str, Any]:
         known = self.true_class_index >= 0
         return {
             "clips": len(self.clips),
             **self.paper_metrics(),
             "side_accuracy": None,
+            **self._confidence_metrics(),
             "clips_of_known_class": None if self.class_index is None else int(known.sum()),
             **self.about,
         }
@@ -56,12 +69,19 @@ class Result:
         blank: list[Any] = [None] * len(self.clips)
         azimuths = blank if self.azimuth_deg is None else self.azimuth_deg.round(2).tolist()
         classes = blank if self.class_index is None else [self.classes[i] for i in self.class_index]
+        extras = {}
+        if self.class_probability is not None and self.unknown_score is not None:
+            extras = {
+                "class_probability": self.class_probability.round(4).tolist(),
+                "unknown_score": self.unknown_score.round(6).tolist(),
+            }
+        columns = zip(self.clips, azimuths, classes, *extras.values(), strict=True)
         tables.write_table(
             out / PREDICTIONS,
-            PREDICTION_COLUMNS,
+            [*PREDICTION_COLUMNS, *extras],
             (
-                (clip.path, clip.azimuth_deg, azimuth, clip.class_name, name)
-                for clip, azimuth, name in zip(self.clips, azimuths, classes, strict=True)
+                (clip.path, clip.azimuth_deg, azimuth, clip.class_name, *rest)
+                for clip, azimuth, *rest in columns
             ),
         )
         files.write_json(out / METRICS, self.metrics())

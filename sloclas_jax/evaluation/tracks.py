@@ -14,7 +14,7 @@ from sloclas_jax.corpus.ingest import read_clip
 from sloclas_jax.corpus.tracks import Track, read_track
 from sloclas_jax.evaluation import results
 from sloclas_jax.evaluation.report import REPORT
-from sloclas_jax.geometry import AZIMUTH_BINS
+from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg
 from sloclas_jax.scoring import scorer
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.tracking import bayes, headings
@@ -101,7 +101,7 @@ def _follow(method: Method, batch: Sequence[Observed], plotted: int) -> Iterator
         count = len(each.active)
         # A turning head tells front from back, so only a still one's answers are folded.
         fold = method.fold if each.truth.head_yaw_deg is None else np.asarray
-        raw_deg = fold((headings.peak_deg(each.scores) + each.yaw_deg) % 360)
+        raw_deg = fold((peak_deg(each.scores) + each.yaw_deg) % 360)
         tracked_deg = (
             headings.mode_deg(beliefs[index, :count]) for beliefs in (filtered, smoothed)
         )

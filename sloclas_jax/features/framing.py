@@ -4,7 +4,9 @@ A *chunk* is `(channels, settings.span(n))`: the samples under n consecutive seg
 maps a chunk to arrays with one row for each segment.
 """
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -28,6 +30,11 @@ class Spectra(NamedTuple):
     @property
     def power(self) -> jax.Array:
         return self.real**2 + self.imag**2
+
+
+def total(rows: Iterable[jax.Array]) -> jax.Array:
+    """A sum over a short leading axis, which XLA's CPU reduction would take longer over."""
+    return functools.reduce(operator.add, rows)
 
 
 def chunk_segments() -> int:
@@ -56,6 +63,13 @@ def segment_spectra(chunk: jax.Array, settings: FeatureSettings) -> Spectra:
     """`(channels, segments, bins)`."""
     return windowed_spectra(
         chunk, length=settings.length, hop=settings.hop, fft_size=settings.fft_size
+    )
+
+
+def frame_spectra(chunk: jax.Array, settings: FeatureSettings) -> Spectra:
+    """`(..., frames, bins)` of 20 ms every 10 ms. Segment k holds 16 of them, from frame 8k."""
+    return windowed_spectra(
+        chunk, length=2 * settings.tick, hop=settings.tick, fft_size=settings.frame_fft_size
     )
 
 

@@ -1,13 +1,10 @@
 """MFCCs of the channels' mean, with deltas."""
 
-import functools
-import operator
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sloclas_jax.features.framing import EXACT, windowed_spectra
+from sloclas_jax.features.framing import EXACT, frame_spectra, total
 from sloclas_jax.settings import FeatureSettings
 
 MEL_BANDS = 40
@@ -20,14 +17,17 @@ _POWER_FLOOR = 1e-10
 _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 
 
-def mel_filters(sample_rate: int, fft_size: int, bands: int = MEL_BANDS) -> np.ndarray:
-    """`(bins, bands)`: triangles of unit area on Slaney's scale, up to Nyquist."""
-    top_mel = _KNEE_MEL + np.log(sample_rate / 2 / _KNEE_HZ) / _LOG_STEP
-    mel = np.linspace(0, top_mel, bands + 2)
-    edges_hz = _KNEE_HZ * np.where(
+def mel_edges_hz(top_hz: float, bands: int) -> np.ndarray:
+    """The centres of some bands on Slaney's scale, between 0 and `top_hz`, which are included."""
+    mel = np.linspace(0, _KNEE_MEL + np.log(top_hz / _KNEE_HZ) / _LOG_STEP, bands + 2)
+    return _KNEE_HZ * np.where(
         mel < _KNEE_MEL, mel / _KNEE_MEL, np.exp(_LOG_STEP * (mel - _KNEE_MEL))
     )
-    frequencies_hz = np.fft.rfftfreq(fft_size, 1 / sample_rate)
+
+
+def mel_filters(edges_hz: np.ndarray, settings: FeatureSettings) -> np.ndarray:
+    """`(bins, bands)`: triangles of unit area."""
+    frequencies_hz = np.fft.rfftfreq(settings.frame_fft_size, 1 / settings.sample_rate)
     triangles = [
         np.interp(frequencies_hz, corners, [0, 2 / (corners[2] - corners[0]), 0])
         for corners in np.lib.stride_tricks.sliding_window_view(edges_hz, 3)
@@ -52,12 +52,9 @@ def mfcc_kernel(chunk: jax.Array, settings: FeatureSettings) -> jax.Array:
 
     Those frames tile the chunk, so each is computed once although segments overlap.
     """
-    length = 2 * settings.tick
-    fft_size = 1 << (length - 1).bit_length()
-    # XLA's CPU reduction over a short leading axis is slower than adding the rows.
-    mono = functools.reduce(operator.add, chunk) / len(chunk)
-    power = windowed_spectra(mono, length=length, hop=settings.tick, fft_size=fft_size).power
-    mel = jnp.dot(power, mel_filters(settings.sample_rate, fft_size), precision=EXACT)
+    mono = total(chunk) / len(chunk)
+    filters = mel_filters(mel_edges_hz(settings.sample_rate / 2, MEL_BANDS), settings)
+    mel = jnp.dot(frame_spectra(mono, settings).power, filters, precision=EXACT)
     level_db = 10 * jnp.log10(jnp.maximum(mel, _POWER_FLOOR))
     cepstra = jnp.dot(level_db, _dct_basis(), precision=EXACT)
     deltas = _delta(cepstra)

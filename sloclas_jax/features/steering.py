@@ -3,31 +3,21 @@
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from sloclas_jax.errors import require
+from sloclas_jax.features.bands import Bands, Grid, make_grid, upsampling
 from sloclas_jax.features.framing import EXACT, Spectra
 from sloclas_jax.features.gcc import cross_spectra
 from sloclas_jax.geometry import AZIMUTH_BINS, SPEED_OF_SOUND_M_S, MicArray, unit_vectors
 from sloclas_jax.settings import FeatureSettings
 
 MAX_MICROPHONES = 24
-_LOWEST_HZ, _HIGHEST_HZ, _WIDEST_BAND_HZ = 90.0, 16_000.0, 190.0
-# Across the array, the phase may turn this much within a band, and this much at the top band.
-_BAND_TURN_RAD, _TOP_TURN_RAD = 0.8, 160.0
 _ELEVATIONS_DEG = (0.0, 22.0, 38.0)
-SILENCE = 1e-30
-
-
-class Bands(NamedTuple):
-    """`(segments, bands)` of power, and `(segments, 2 * pairs, bands)` of coherence."""
-
-    power: jax.Array
-    coherence: jax.Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +26,7 @@ class Steering:
 
     array: MicArray
     settings: FeatureSettings
+    grid: Grid
 
     def __post_init__(self) -> None:
         require(
@@ -44,29 +35,19 @@ class Steering:
         )
         require(self.array.extents_m()[0][0] > 1e-3, "a vertical line array cannot tell azimuth")
 
-    @property
-    def _turn_rad_per_hz(self) -> float:
-        return 2 * np.pi * self.array.distances_m.max() / SPEED_OF_SOUND_M_S
-
-    @functools.cached_property
-    def bins(self) -> np.ndarray:
-        """`(bands, width)`: the FFT bins of each band."""
-        bin_hz = self.settings.sample_rate / self.settings.fft_size
-        width_hz = min(_WIDEST_BAND_HZ, _BAND_TURN_RAD / self._turn_rad_per_hz)
-        width = max(4, int(width_hz / bin_hz))
-        nyquist_hz = self.settings.sample_rate / 2
-        top_hz = min(_HIGHEST_HZ, _TOP_TURN_RAD / self._turn_rad_per_hz, 0.97 * nyquist_hz)
-        first = math.ceil(_LOWEST_HZ / bin_hz)
-        count = (int(top_hz / bin_hz) - first) // width
-        return first + np.arange(count * width).reshape(count, width)
+    @classmethod
+    def on_segments(cls, array: MicArray, settings: FeatureSettings) -> "Steering":
+        """For `measure`, which takes the spectra of whole segments."""
+        rate = settings.sample_rate
+        return cls(array, settings, make_grid(rate, settings.fft_size, array.max_delay(1)))
 
     @property
     def centres_hz(self) -> np.ndarray:
-        return self.bins.mean(axis=1) * self.settings.sample_rate / self.settings.fft_size
+        return self.grid.centres_hz
 
     @property
     def band_hz(self) -> float:
-        return self.bins.shape[1] * self.settings.sample_rate / self.settings.fft_size
+        return self.grid.band_hz
 
     @functools.cached_property
     def scatter(self) -> np.ndarray:
@@ -101,7 +82,7 @@ class Steering:
             elevations = np.union1d(elevations, -elevations)
         if self.array.line_deg is not None:
             elevations = np.zeros(1)
-        count = 8 * math.ceil((self._turn_rad_per_hz * self.centres_hz[-1] + 8) / 4)
+        count = 8 * math.ceil((2 * np.pi * self.array.max_delay(1) * self.centres_hz[-1] + 8) / 4)
         towards = unit_vectors(np.arange(count) * 360 / count, elevations[:, None])
         lead_s = np.moveaxis(towards @ (positions[first] - positions[second]).T, -1, 0)
         turn = 2 * np.pi / SPEED_OF_SOUND_M_S * self.centres_hz[:, None, None]
@@ -115,20 +96,10 @@ class Steering:
 
     def measure(self, spectra: Spectra) -> Bands:
         """From `(channels, segments, bins)`."""
-        count, width = self.bins.shape
-        used = Spectra(*(part[..., self.bins[0, 0] : self.bins[-1, -1] + 1] for part in spectra))
+        used = Spectra(*(part[..., self.grid.bins] for part in spectra))
+        sums = [self.grid.total(part) for part in (used.power, *cross_spectra(used))]
         # With the barrier, XLA takes the mean power from these sums, not from the spectra again.
-        power, real, imag = jax.lax.optimization_barrier(
-            [
-                part.reshape(*part.shape[:2], count, width).sum(axis=-1)
-                for part in (used.power, *cross_spectra(used))
-            ]
-        )
-        first, second = np.triu_indices(len(power), 1)
-        scale = jax.lax.rsqrt(power + SILENCE)
-        scale = scale[first] * scale[second]
-        coherence = jnp.concatenate([real * scale, imag * scale])
-        return Bands(power.mean(axis=0), coherence.swapaxes(0, 1))
+        return Bands.from_sums(*jax.lax.optimization_barrier(sums))
 
     def respond_coarsely(self, weighted: jax.Array, bands: slice = slice(None)) -> jax.Array:
         """`(segments, elevations, azimuths)` on the templates' ring, from weighted coherence."""
@@ -139,8 +110,6 @@ class Steering:
     def respond(self, coherence: jax.Array, weights: jax.Array) -> jax.Array:
         """`(segments, 360)`: the weighted sum over bands, at each azimuth's best elevation."""
         coarse = self.respond_coarsely(coherence * weights[:, None])
-        count = coarse.shape[-1]
-        upsample = np.fft.irfft(np.fft.rfft(np.eye(count))[:, :-1], AZIMUTH_BINS)
-        upsample = (upsample * AZIMUTH_BINS / count).astype(np.float32)
+        upsample = upsampling(coarse.shape[-1], AZIMUTH_BINS)
         fine = (jnp.dot(ring, upsample, precision=EXACT) for ring in coarse.swapaxes(0, 1))
         return functools.reduce(jnp.maximum, fine)

@@ -1,4 +1,4 @@
-"""A dense layer and dropout that compute the usual things, but faster on a CPU."""
+"""The usual layers, made faster on a CPU."""
 
 import functools
 from typing import Any
@@ -41,3 +41,18 @@ def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
     for multiplier in (0x85EBCA6B, 0xC2B2AE35):
         draws = (draws ^ (draws >> 15)) * jnp.uint32(multiplier)
     return jnp.where(draws >= jnp.uint32(rate * 2**32), x / (1 - rate), 0)
+
+
+class Block(nn.Module):
+    """Dense, batch norm, ReLU, dropout. Training passes `real`, which marks the rows to count."""
+
+    width: int
+    dropout_rate: float
+
+    @nn.compact
+    def __call__(self, x: jax.Array, real: jax.Array | None) -> jax.Array:
+        x = Dense(self.width)(x)
+        if real is None:
+            return nn.relu(nn.BatchNorm(use_running_average=True)(x))
+        x = nn.relu(nn.BatchNorm(use_running_average=False, momentum=0.9)(x, mask=real[:, None]))
+        return dropout(self.make_rng("dropout"), x, self.dropout_rate) if self.dropout_rate else x

@@ -1,38 +1,21 @@
 """SLCnet, the paper's network, on packed segments."""
 
 import functools
-from typing import NamedTuple
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sloclas_jax.features.bands import Bands
+from sloclas_jax.features.framing import segment_spectra
 from sloclas_jax.features.mfcc import MFCC_WIDTH
+from sloclas_jax.features.stack import stack_kernel, stack_rows
+from sloclas_jax.features.steering import Steering
 from sloclas_jax.geometry import AZIMUTH_BINS
-from sloclas_jax.models.layers import Dense, dropout
-
-
-class Outputs(NamedTuple):
-    """For each clip: a score for each degree of azimuth, and a logit for each class."""
-
-    direction: jax.Array | np.ndarray
-    classes: jax.Array | np.ndarray
-
-
-class Block(nn.Module):
-    """Dense, batch norm, ReLU, dropout. Training passes `real`, which marks the rows to count."""
-
-    width: int
-    dropout_rate: float
-
-    @nn.compact
-    def __call__(self, x: jax.Array, real: jax.Array | None) -> jax.Array:
-        x = Dense(self.width)(x)
-        if real is None:
-            return nn.relu(nn.BatchNorm(use_running_average=True)(x))
-        x = nn.relu(nn.BatchNorm(use_running_average=False, momentum=0.9)(x, mask=real[:, None]))
-        return dropout(self.make_rng("dropout"), x, self.dropout_rate) if self.dropout_rate else x
+from sloclas_jax.models.base import Embedding, Model, Outputs
+from sloclas_jax.models.layers import Block, Dense
 
 
 class Normalise(nn.Module):
@@ -54,12 +37,21 @@ def fit_normalisation(mean: np.ndarray, variance: np.ndarray) -> dict[str, np.nd
     return {"offset": offset.astype(np.float32), "scale": scale.astype(np.float32)}
 
 
-class SLCnet(nn.Module):
+class SLCnet(Model):
     """Two blocks on each segment, a maximum over time, and one more block for each head."""
 
     class_count: int
     width: int = 1024
     dropout_rate: float = 0.2
+
+    # The direction head is trained towards scores from 0 to 1, so its temperature is small.
+    temperatures: ClassVar[dict[str, float]] = {"direction": 0.1, "classes": 2.0}
+    kernel = staticmethod(stack_kernel)
+
+    @classmethod
+    def measure(cls, chunk: jax.Array, steering: Steering) -> tuple[Bands, jax.Array]:
+        spectra = segment_spectra(chunk, steering.settings)
+        return steering.measure(spectra), stack_rows(chunk, spectra, steering.settings)
 
     def setup(self) -> None:
         block = functools.partial(Block, self.width, self.dropout_rate)
@@ -69,26 +61,15 @@ class SLCnet(nn.Module):
         if self.class_count:
             self.class_block, self.class_out = block(), Dense(self.class_count)
 
-    def embed(self, features: jax.Array, real: jax.Array | None = None) -> jax.Array:
+    def embed(self, features: jax.Array, real: jax.Array | None = None) -> Embedding:
         x = self.normalise(features)
         for block in self.trunk:
             x = block(x, real)
-        return x
+        return Embedding(x, ())
 
-    def heads(self, pooled: jax.Array, real: jax.Array | None = None) -> Outputs:
-        direction = self.direction_out(self.direction_block(pooled, real))
+    def heads(self, pooled: Embedding, real: jax.Array | None = None) -> Outputs:
+        direction = self.direction_out(self.direction_block(pooled.peaks, real))
+        nothing = direction[:, :0]
         if not self.class_count:
-            return Outputs(direction, direction[:, :0])
-        return Outputs(direction, self.class_out(self.class_block(pooled, real)))
-
-    def __call__(
-        self, features: jax.Array, owners: jax.Array, real: jax.Array, *, train: bool = False
-    ) -> Outputs:
-        """Outputs for each of the `len(real)` clips whose segments are packed in `features`.
-
-        `owners` gives each row's clip, in order; a row of padding has `len(real)`. `real` is
-        false for a clip that only fills the batch.
-        """
-        embedded = self.embed(features, (owners < len(real)) if train else None)
-        pooled = jax.ops.segment_max(embedded, owners, len(real), indices_are_sorted=True)
-        return self.heads(jnp.where(real[:, None], pooled, 0), real if train else None)
+            return Outputs(direction, nothing, nothing)
+        return Outputs(direction, self.class_out(self.class_block(pooled.peaks, real)), nothing)

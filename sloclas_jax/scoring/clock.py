@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sloclas_jax.errors import InputError, require
+from sloclas_jax.geometry import peak_deg
+from sloclas_jax.scoring.judging import Opinion, judge
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.scoring.recordings import Event, Result
-from sloclas_jax.tracking import headings
-from sloclas_jax.tracking.events import Pool, same_direction
+from sloclas_jax.tracking.events import same_direction
 
 _CODES = {
     **dict.fromkeys("ymdHIMS", r"\d\d"),
@@ -96,7 +97,7 @@ class _Open:
 
     file: str
     index: int
-    pool: Pool
+    opinion: Opinion
 
 
 def join_across_files(
@@ -116,15 +117,15 @@ def join_across_files(
                 if abs(step_s - results[before].duration_s) > _CONTIGUOUS_S:
                     open_events = []
             earlier, open_events = open_events, []
-            for index, pool in results[name].edges.items():
+            for index, opinion in results[name].edges.items():
                 event = events[name][index]
                 for held in earlier:
                     shift_s = (starts[name].time - starts[held.file].time).total_seconds()
                     first = events[held.file][held.index]
                     gap_s = shift_s + event.start_s - first.end_s
-                    if gap_s <= method.settings.max_gap_s and _agree(method, held.pool, pool):
-                        held.pool = held.pool.merge(pool)
-                        (verdict,) = method.at_rate(sample_rate).judge([held.pool])
+                    if gap_s <= method.settings.max_gap_s and _agree(method, held.opinion, opinion):
+                        held.opinion = held.opinion.merge(opinion)
+                        (verdict,) = judge(method.at_rate(sample_rate), [held.opinion])
                         joined = Event(
                             first.start_s, max(first.end_s, shift_s + event.end_s), *verdict
                         )
@@ -134,14 +135,14 @@ def join_across_files(
                         open_events.append(held)
                         break
                 else:
-                    open_events.append(_Open(name, index, pool))
+                    open_events.append(_Open(name, index, opinion))
     return {
         name: [event for index, event in enumerate(found) if (name, index) not in absorbed]
         for name, found in events.items()
     }
 
 
-def _agree(method: Method, earlier: Pool, later: Pool) -> bool:
+def _agree(method: Method, earlier: Opinion, later: Opinion) -> bool:
     fold = method.steering.array.fold
-    earlier_deg, later_deg = (float(fold(headings.peak_deg(p.response))) for p in (earlier, later))
+    earlier_deg, later_deg = (float(fold(peak_deg(p.response))) for p in (earlier, later))
     return same_direction(later_deg, earlier_deg, later.response)

@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,29 +13,17 @@ from sloclas_jax.corpus.clips import digest_of, digest_of_samples
 from sloclas_jax.corpus.ingest import Intake
 from sloclas_jax.errors import InputError
 from sloclas_jax.features.steering import Steering
-from sloclas_jax.geometry import MicArray, load_array
-from sloclas_jax.models.slcnet import Outputs, SLCnet
+from sloclas_jax.geometry import MicArray, angular_error_deg, load_array
 from sloclas_jax.settings import DEFAULT_WORKDIR, FilterSettings, ScoreSettings
-from sloclas_jax.tracking import headings, localiser
-from sloclas_jax.tracking.events import Pool
+from sloclas_jax.tracking import localiser
+from sloclas_jax.tracking.headings import BIN_AZIMUTHS_DEG
 
-_HEAD_BATCH = 32
-# A file must reach this share of the top of the run's band for its classes to mean anything.
-_ENOUGH_BAND = 0.85
-
-
-class Verdict(NamedTuple):
-    azimuth_deg: float
-    azimuth_confidence: float
-    class_name: str | None
-    class_probability: float | None
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _heads(model: SLCnet, variables: Any, pooled: jax.Array) -> Outputs:
-    direction, classes = model.bind(variables).heads(pooled)
-    temperature = variables["temperature"]
-    return Outputs(direction / temperature["direction"], classes / temperature["classes"])
+# For its classes to mean anything, a file must reach this share of the top of the run's band;
+# or, for a robust model, this frequency.
+_ENOUGH_BAND, _ENOUGH_HZ = 0.85, 6800.0
+# A network has heard the same sound as the steering if, this near its answer, the steered response
+# has this share of its peak.
+_NEAR_DEG, _SAME_SOUND_SHARE = 15.0, 0.75
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,8 +88,9 @@ class Method:
 
     def lacking_band(self, top_hz: float) -> str | None:
         """Why audio that stops at some frequency gets no class; None if it does get one."""
-        band_hz = self.run.trained_on.band_hz if self.run and self.run.gives_class else None
-        if band_hz is None or top_hz >= _ENOUGH_BAND * band_hz[1]:
+        if not (self.run and self.run.gives_class and (band_hz := self.run.trained_on.band_hz)):
+            return None
+        if top_hz >= _ENOUGH_BAND * band_hz[1] or (self.run.model.robust and top_hz >= _ENOUGH_HZ):
             return None
         return (
             f"no class: the audio stops at {top_hz / 1000:g} kHz, but the run's classes depend on"
@@ -113,42 +101,23 @@ class Method:
         return self.steering.array.fold(azimuth_deg) if self._folded else azimuth_deg
 
     def combine(self, response: np.ndarray, weights: np.ndarray, network: Any) -> np.ndarray:
-        """Log-likelihoods of each azimuth, from the steered response and the network's scores.
+        """Log-likelihoods of each azimuth, from the steered response and the network's logits.
 
-        The network is the finer where it is at home, and the response holds in noise that it
-        never met. They are added only if the response is known to be in the labels' frame.
+        The two are mixed only if the response is known to be in the labels' frame. It holds in
+        noise that SLCnet never met, so those are added. A robust network is the finer anywhere,
+        but knows no noise floor, and so may answer for a steady source behind the event.
         """
         steered = localiser.log_likelihoods(self.steering, response, weights)
         if not (self.run and self.uses_network_direction):
             return steered
-        return network + steered if self.run.fitted_array else network
-
-    def judge(self, pools: Sequence[Pool]) -> list[Verdict]:
-        """The direction and class of each event."""
-        return [
-            verdict
-            for start in range(0, len(pools), _HEAD_BATCH)
-            for verdict in self._judge(pools[start : start + _HEAD_BATCH])
-        ]
-
-    def _judge(self, pools: Sequence[Pool]) -> list[Verdict]:
-        response, weights, embedding = map(np.array, zip(*pools, strict=True))
-        network = None
-        names: list[Any] = [None] * len(pools)
-        chances: list[Any] = [None] * len(pools)
-        if self.run:
-            padded = np.zeros((_HEAD_BATCH, embedding.shape[1]), np.float32)
-            padded[: len(pools)] = embedding
-            outputs = _heads(self.run.model, self.variables, padded)
-            network, logits = (np.asarray(output)[: len(pools)] for output in outputs)
-            if self.run.gives_class:
-                names = [self.run.classes[index] for index in logits.argmax(axis=-1)]
-                chances = headings.softmax(logits).max(axis=-1).tolist()
-        scores = self.combine(response, weights, network)
-        azimuth_deg = self.fold(headings.peak_deg(scores))
-        close = headings.near(self.fold(headings.BIN_AZIMUTHS_DEG), azimuth_deg)
-        sure = localiser.confidence(localiser.cues(self.steering, response, weights, scores, close))
-        return list(map(Verdict, azimuth_deg.tolist(), sure.tolist(), names, chances))
+        if not self.run.fitted_array:
+            return network
+        if not self.run.model.robust:
+            return network + steered
+        around = angular_error_deg(BIN_AZIMUTHS_DEG, network.argmax(axis=-1)[..., None])
+        best = np.where(around <= _NEAR_DEG, response, -np.inf).max(axis=-1, keepdims=True)
+        agreed = best >= _SAME_SOUND_SHARE * response.max(axis=-1, keepdims=True)
+        return np.where(agreed, network - network.max(axis=-1, keepdims=True), steered)
 
 
 def load_method(
@@ -168,4 +137,4 @@ def load_method(
             "finding events needs the array's geometry, which the run's training clips did not"
             " reveal; give --array"
         )
-    return Method(settings, filter, run, array, Steering(steered, features))
+    return Method(settings, filter, run, array, run.model.steering(steered, features))

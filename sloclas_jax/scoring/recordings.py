@@ -13,11 +13,12 @@ import numpy as np
 from sloclas_jax.audio import band
 from sloclas_jax.audio.resampling import resample_blocks
 from sloclas_jax.errors import InputError
-from sloclas_jax.scoring import scorer
-from sloclas_jax.scoring.method import Method, Verdict
+from sloclas_jax.scoring import judging, scorer
+from sloclas_jax.scoring.judging import Opinion, Verdict
+from sloclas_jax.scoring.method import Method
 from sloclas_jax.settings import HOP_S
 from sloclas_jax.tracking import wiring
-from sloclas_jax.tracking.events import Candidate, Pool
+from sloclas_jax.tracking.events import Candidate
 from sloclas_jax.tracking.frames import Frames, FrameTracker, centre_s
 
 _READ_SAMPLES = 1 << 20
@@ -57,12 +58,12 @@ class Event(NamedTuple):
 
 @dataclasses.dataclass
 class Result:
-    """One recording's outcome. `edges` keeps the pools of events that may go on in another file."""
+    """One recording's outcome. `edges` is what is known of events that may go on elsewhere."""
 
     duration_s: float = 0.0
     sample_rate: int = 0
     events: list[Event] = dataclasses.field(default_factory=list)
-    edges: dict[int, Pool] = dataclasses.field(default_factory=dict)
+    edges: dict[int, Opinion] = dataclasses.field(default_factory=dict)
     error: str | None = None
     damage: str | None = None
     no_class: str | None = None
@@ -155,9 +156,9 @@ class _Recording:
         except Exception as error:  # A remote file system may raise anything.
             self.result.error = f"cannot be read: {error!r}"
 
-    def advance(self, update: scorer.Update, verdicts: Iterator[Verdict]) -> Progress:
-        for candidate, verdict in zip(update.events, verdicts, strict=False):
-            self._keep(candidate, verdict)
+    def advance(self, update: scorer.Update, judged: Iterator[tuple[Opinion, Verdict]]) -> Progress:
+        for candidate, each in zip(update.events, judged, strict=False):
+            self._keep(candidate, *each)
         self.segments += len(update.active)
         self.symptoms += update.symptoms
         frames = []
@@ -167,10 +168,10 @@ class _Recording:
         result = self._finish() if update.ends else None
         return Progress(self.number, len(update.active) * HOP_S, frames, result)
 
-    def _keep(self, candidate: Candidate, verdict: Verdict) -> None:
+    def _keep(self, candidate: Candidate, opinion: Opinion, verdict: Verdict) -> None:
         start_s, end_s = centre_s(candidate.first), centre_s(candidate.last) + HOP_S / 2
         if candidate.open_ended or start_s <= self.method.settings.max_gap_s + _EDGE_S:
-            self.result.edges[len(self.result.events)] = candidate.pool
+            self.result.edges[len(self.result.events)] = opinion
         self.result.events.append(Event(start_s if start_s > _EDGE_S else 0.0, end_s, *verdict))
 
     def _finish(self) -> Result:
@@ -202,7 +203,8 @@ def _score_tape(method: Method, recordings: Iterator[_Recording]) -> Iterator[Pr
             yield recording.pieces()
 
     for updates in scorer.stream(method, pieces(), scores=method.settings.frames):
-        verdicts = iter(method.judge([event.pool for each in updates for event in each.events]))
+        opinions = judging.consider(method, [event for each in updates for event in each.events])
+        judged = zip(opinions, judging.judge(method, opinions), strict=True)
         for update in updates:
             recording = under_way.popleft() if update.ends else under_way[0]
-            yield recording.advance(update, verdicts)
+            yield recording.advance(update, judged)

@@ -5,6 +5,7 @@ take it side by side. `_follow` carries the noise floor and the belief on, so th
 """
 
 import functools
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,14 +14,14 @@ import numpy as np
 
 from sloclas_jax import parallel
 from sloclas_jax.features import tape
+from sloclas_jax.features.bands import Bands
 from sloclas_jax.features.framing import map_chunks, segment_spectra
-from sloclas_jax.features.stack import stack_rows
-from sloclas_jax.features.steering import Bands, Steering
-from sloclas_jax.geometry import AZIMUTH_BINS
-from sloclas_jax.models.slcnet import SLCnet
+from sloclas_jax.features.steering import Steering
+from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg
+from sloclas_jax.models.base import Embedding, Model
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.settings import HOP_S, FeatureSettings, FilterSettings
-from sloclas_jax.tracking import activity, bayes, headings, localiser, wiring
+from sloclas_jax.tracking import activity, bayes, localiser, wiring
 from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
 
 
@@ -40,24 +41,25 @@ class Update(NamedTuple):
 
 class _Measured(NamedTuple):
     bands: Bands
-    embedding: jax.Array
+    embedding: Embedding
     direction: jax.Array | None
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _measure(
-    steering: Steering, model: SLCnet | None, directions: bool, variables: Any, samples: jax.Array
+    steering: Steering, model: Model | None, directions: bool, variables: Any, samples: jax.Array
 ) -> _Measured:
-    def kernel(chunk: jax.Array, settings: FeatureSettings) -> tuple[Bands, jax.Array | None]:
-        spectra = segment_spectra(chunk, settings)
-        return steering.measure(spectra), stack_rows(chunk, spectra, settings) if model else None
+    def kernel(chunk: jax.Array, settings: FeatureSettings) -> tuple[Bands, Any]:
+        if model is None:
+            return steering.measure(segment_spectra(chunk, settings)), None
+        return model.measure(chunk, steering)
 
     bands, features = map_chunks(kernel, samples, steering.settings)
     if model is None:
-        return _Measured(bands, bands.power[:, :0], None)
+        return _Measured(bands, Embedding(bands.power[:, :0], ()), None)
     network = model.bind(variables)
     embedding = network.embed(features)
-    direction = network.heads(embedding).direction / variables["temperature"]["direction"]
+    direction = network.heads(embedding).direction / variables["calibration"]["direction"]
     return _Measured(bands, embedding, direction if directions else None)
 
 
@@ -81,7 +83,7 @@ def _follow(
         restart=~evidence.active,
         settings=settings,
     )
-    heading_deg = steering.array.fold(headings.peak_deg(beliefs))
+    heading_deg = steering.array.fold(peak_deg(beliefs))
     return (memory, belief), evidence, heading_deg, wiring.symptoms(steering, bands, evidence)
 
 
@@ -121,8 +123,9 @@ def stream(
                 method.combine(evidence.response, evidence.weights, network)
             )
         updates = []
+        whole = Pool(evidence.response, evidence.weights, np.ones((len(block.first), 1)), embedding)
         for rows, ends in block.spans:
-            pool = Pool(evidence.response[rows], evidence.weights[rows], embedding[rows])
+            pool = jax.tree.map(operator.itemgetter(rows), whole)
             active = evidence.active[rows]
             events = finder.feed(pool, active, evidence.strong[rows], heading_deg[rows])
             if ends:

@@ -21,9 +21,9 @@ from sloclas_jax import files
 from sloclas_jax.corpus.clips import digest_of
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.scoring.inputs import Input, is_remote, open_location
+from sloclas_jax.scoring.judging import Opinion
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.scoring.recordings import Event, Result
-from sloclas_jax.tracking.events import Pool
 
 FORMAT_VERSION = 1
 DESCRIPTION = "scoring.json"
@@ -139,8 +139,8 @@ class Store:
 
 def _encode(recording: Input, result: Result) -> dict[str, Any]:
     edges = {
-        index: [base64.b64encode(part.astype("<f4").data).decode() for part in pool]
-        for index, pool in result.edges.items()
+        index: [base64.b64encode(part.astype("<f4").data).decode() for part in opinion]
+        for index, opinion in result.edges.items()
     }
     return {
         "url": recording.url,
@@ -150,10 +150,10 @@ def _encode(recording: Input, result: Result) -> dict[str, Any]:
 
 
 def _decode(saved: dict[str, Any], edges: bool) -> Result:
-    pools = {
-        int(index): Pool(*(np.frombuffer(base64.b64decode(part), "<f4") for part in parts))
+    opinions = {
+        int(index): Opinion(*(np.frombuffer(base64.b64decode(part), "<f4") for part in parts))
         for index, parts in (saved["edges"] if edges else {}).items()
     }
     return Result(
-        **{**saved, "events": [Event(*event) for event in saved["events"]], "edges": pools}
+        **{**saved, "events": [Event(*event) for event in saved["events"]], "edges": opinions}
     )

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sloclas_jax.features.steering import SILENCE, Bands, Steering
+from sloclas_jax.features.bands import SILENCE, Bands
+from sloclas_jax.features.steering import Steering
 from sloclas_jax.tracking.weighting import (
     RISE_DB,
     RUMBLE_HZ,
@@ -73,7 +74,7 @@ def _is_sound(steering: Steering, bands: Bands) -> jax.Array:
 
 
 def initial_memory(steering: Steering) -> Memory:
-    return Memory(*np.full((2, len(steering.bins)), np.inf, np.float32))
+    return Memory(*np.full((2, steering.grid.bands), np.inf, np.float32))
 
 
 def _follow_floor(
@@ -101,7 +102,7 @@ def _deviations(steering: Steering, response: jax.Array, weights: Any) -> jax.Ar
 def _steady_deviations(steering: Steering, bands: Bands) -> jax.Array:
     """`_deviations` when every band that most sounds share has an equal vote."""
     voters = slice(*np.searchsorted(steering.centres_hz, _STEADY_BAND_HZ))
-    weights = np.zeros(len(steering.bins), np.float32)
+    weights = np.zeros(steering.grid.bands, np.float32)
     weights[voters] = 1
     coarse = steering.respond_coarsely(bands.coherence, voters)
     return _deviations(steering, coarse.reshape(len(coarse), -1), weights)

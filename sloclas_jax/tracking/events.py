@@ -1,13 +1,16 @@
 """Gathering active segments into events: one for each direction, across short gaps."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg
+from sloclas_jax.models.base import Embedding
 
 # A segment joins an event that is this close, or whose direction fits it nearly as well as its own.
 # Within a sound, echoes excuse more than they do at a new onset.
@@ -18,32 +21,30 @@ _SETTLING_SEGMENTS = 2
 
 
 class Pool(NamedTuple):
-    """What is kept of some segments: two sums, and the maximum of a network's embeddings."""
+    """What is kept of some segments: three sums, and a network's embedding."""
 
     response: np.ndarray
     weights: np.ndarray
-    embedding: np.ndarray
+    segments: np.ndarray
+    embedding: Embedding
 
     def over(self, rows: list[int]) -> "Pool":
         """Pools some rows of per-segment values."""
         contiguous = rows[-1] - rows[0] == len(rows) - 1
         chosen = slice(rows[0], rows[-1] + 1) if contiguous else np.array(rows)
-        return Pool(
-            self.response[chosen].sum(axis=0, dtype=float),
-            self.weights[chosen].sum(axis=0, dtype=float),
-            self.embedding[chosen].max(axis=0),
-        )
+        return _combine(lambda ufunc, part: ufunc.reduce(part[chosen]).astype(float), self)
 
-    def merge(self, other: "Pool") -> "Pool":
-        return Pool(
-            self.response + other.response,
-            self.weights + other.weights,
-            np.maximum(self.embedding, other.embedding),
-        )
+    def merge(self, other: "Pool | None") -> "Pool":
+        return _combine(lambda ufunc, *parts: ufunc(*parts), self, other) if other else self
 
 
-# Broadcasts against any pool, and changes none.
-_EMPTY = Pool(np.zeros(1), np.zeros(1), np.full(1, -np.inf, np.float32))
+def _combine(apply: Callable[..., np.ndarray], *pools: Pool) -> Pool:
+    """Calls `apply(ufunc, *parts)` on each part, with the ufunc that pools it."""
+    *sums, embedding_sums = jax.tree.map(
+        functools.partial(apply, np.add), *((*pool[:3], pool.embedding.sums) for pool in pools)
+    )
+    peaks = apply(np.maximum, *(pool.embedding.peaks for pool in pools))
+    return Pool._make([*sums, Embedding(peaks, embedding_sums)])
 
 
 def same_direction(
@@ -63,7 +64,7 @@ class Candidate:
     first: int
     last: int
     heading_deg: float
-    pool: Pool = _EMPTY
+    pool: Pool | None = None
     open_ended: bool = False
     strong: int = 0
     pull: complex = 0
@@ -80,10 +81,8 @@ class Candidate:
         self.unpooled.append(row)
 
     def absorb(self, later: "Candidate") -> None:
-        self.pool, self.unpooled = (
-            self.pool.merge(later.pool),
-            sorted(self.unpooled + later.unpooled),
-        )
+        self.pool = self.pool.merge(later.pool) if self.pool else later.pool
+        self.unpooled = sorted(self.unpooled + later.unpooled)
         self.strong += later.strong
         self.pull += later.pull
 
@@ -110,7 +109,7 @@ class EventFinder:
         self.segments += len(active)
         for event in self._open:
             if event.unpooled:
-                event.pool, event.unpooled = event.pool.merge(rows.over(event.unpooled)), []
+                event.pool, event.unpooled = rows.over(event.unpooled).merge(event.pool), []
         ended = [event for event in self._open if not self._reaches(event, self.segments)]
         self._open = [event for event in self._open if self._reaches(event, self.segments)]
         return _confirmed(ended)

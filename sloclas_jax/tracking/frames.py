@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sloclas_jax.geometry import AZIMUTH_BINS
+from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg
 from sloclas_jax.settings import HOP_S, FilterSettings
 from sloclas_jax.tracking import bayes, headings
 
@@ -58,7 +58,7 @@ class FrameTracker:
             for method in (bayes.bayes_filter, bayes.bayes_smoother)
         )
         active = mask[:count]
-        found_deg = headings.peak_deg(scores), *map(headings.mode_deg, (tracked, smoothed))
+        found_deg = peak_deg(scores), *map(headings.mode_deg, (tracked, smoothed))
         azimuths_deg = (np.where(active, values[:count], np.nan) for values in found_deg)
         frames = Frames(centre_s(self._done + np.arange(count)), active, *azimuths_deg)
         self._scores, self._active = self._scores[count:], self._active[count:]

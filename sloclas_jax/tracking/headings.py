@@ -4,27 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg
+from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg, peak_deg
 
 CONFIDENCE_RADIUS_DEG = 10.0
-
-
-def peak_deg(scores: Any) -> Any:
-    """The azimuth of the highest bin, refined by a parabola through it and its neighbours.
-
-    For NumPy or JAX.
-
-    >>> scores = np.zeros(360)
-    >>> scores[[359, 0]] = 1
-    >>> float(peak_deg(scores))
-    359.5
-    """
-    xp, bins = scores.__array_namespace__(), scores.shape[-1]
-    top = scores.argmax(axis=-1)
-    around = xp.take_along_axis(scores, (top[..., None] + xp.arange(-1, 2)) % bins, axis=-1)
-    before, at, after = (around[..., index] for index in range(3))
-    shift = (after - before) / (2 * xp.maximum(2 * at - before - after, 1e-30))
-    return (top + shift) * (360 / bins) % 360
 
 
 def mode_deg(beliefs: np.ndarray) -> np.ndarray:
@@ -35,6 +17,10 @@ def mode_deg(beliefs: np.ndarray) -> np.ndarray:
 def softmax(scores: np.ndarray) -> np.ndarray:
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def sigmoid(log_odds: Any) -> Any:
+    return np.exp(-np.logaddexp(0, -log_odds))
 
 
 def near(azimuths_deg: np.ndarray, heading_deg: Any) -> np.ndarray:

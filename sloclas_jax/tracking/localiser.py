@@ -11,7 +11,7 @@ import numpy as np
 from sloclas_jax.features import tape
 from sloclas_jax.features.framing import segment_spectra
 from sloclas_jax.features.steering import Steering
-from sloclas_jax.geometry import MicArray
+from sloclas_jax.geometry import MicArray, peak_deg
 from sloclas_jax.settings import FeatureSettings, feature_rate
 from sloclas_jax.tracking import headings, weighting
 
@@ -25,7 +25,7 @@ _SHARP_FROM = 20.0
 
 @functools.cache
 def steering_for(array: MicArray, sample_rate: int) -> Steering:
-    return Steering(array, FeatureSettings(feature_rate(sample_rate)))
+    return Steering.on_segments(array, FeatureSettings(feature_rate(sample_rate)))
 
 
 def frame_of(array: MicArray) -> str:
@@ -77,7 +77,7 @@ def confidence(found: np.ndarray) -> np.ndarray:
     It is never more than the scores allow, which may have rival peaks, and is low for any tone.
     """
     log_odds = np.minimum(found @ _COEFFICIENTS, found[..., 0])
-    return np.minimum(1 / (1 + np.exp(-log_odds)), np.exp(found[..., 1]) / _ENOUGH_KHZ)
+    return np.minimum(headings.sigmoid(log_odds), np.exp(found[..., 1]) / _ENOUGH_KHZ)
 
 
 @functools.cache
@@ -92,7 +92,7 @@ def _band_kernel(steering: Steering) -> tape.Kernel:
 def locate_clips(steering: Steering, clips: Iterable[np.ndarray]) -> Iterator[float]:
     """The azimuth of each clip. A clip has no past, so its floor is its own quietest moments."""
     respond = jax.jit(steering.respond)
-    kernel, ones = _band_kernel(steering), np.ones((1, len(steering.bins)), np.float32)
+    kernel, ones = _band_kernel(steering), np.ones((1, steering.grid.bands), np.float32)
     for rows in tape.map_clips(kernel, clips, steering.settings, len(steering.array)):
         levels_db = weighting.level_db(rows[:, 0])
         # The last two segments run off the end, into silence.
@@ -100,4 +100,4 @@ def locate_clips(steering: Steering, clips: Iterable[np.ndarray]) -> Iterator[fl
         weights = weighting.salience(levels_db - floor_db) * weighting.presence(steering, levels_db)
         weights *= weighting.precedence(np.diff(levels_db, axis=0, prepend=floor_db[None]))
         pooled = (rows[:, 1:] * weights[:, None]).sum(axis=0, keepdims=True)
-        yield float(steering.array.fold(headings.peak_deg(np.asarray(respond(pooled, ones))[0])))
+        yield float(steering.array.fold(peak_deg(np.asarray(respond(pooled, ones))[0])))

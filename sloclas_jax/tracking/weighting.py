@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sloclas_jax.features.steering import SILENCE, Steering
+from sloclas_jax.features.bands import SILENCE
+from sloclas_jax.features.steering import Steering
 
 RUMBLE_HZ = 280.0
 # Each weight ramps between two levels in dB, over a least value.

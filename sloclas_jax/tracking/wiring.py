@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sloclas_jax.features.steering import Bands, Steering
+from sloclas_jax.features.bands import Bands
+from sloclas_jax.features.steering import Steering
 from sloclas_jax.tracking.activity import Evidence
 
 # Wherever diffuse sound is this coherent, any real sound is in phase on both microphones.

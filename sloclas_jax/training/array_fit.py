@@ -4,33 +4,25 @@ SLoClas does not say where its zero is, and a solid body makes an array act larg
 scoring steers by the delays that were heard, not by those on the drawing.
 """
 
+import math
+
 import numpy as np
 
 from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
-from sloclas_jax.settings import FeatureSettings
-from sloclas_jax.training.examples import Examples
 
 _GRID_DEG = 5
-_MAX_CLIPS = 4000
 # The azimuths must spread over the circle, and the delays follow a plane wave's this closely.
 _MIN_SPREAD, _MAX_MISFIT = 0.25, 0.15
 
 
-def fit_array(
-    examples: Examples, clips: np.ndarray, microphones: int, settings: FeatureSettings
-) -> MicArray | None:
-    """None if the clips cannot decide, or no array explains them."""
+def fit_array(clips_gcc: np.ndarray, azimuth_deg: np.ndarray, sample_rate: int) -> MicArray | None:
+    """From each clip's `(pairs, lags)`. None if the clips cannot decide, or no array fits them."""
+    microphones = math.isqrt(2 * clips_gcc.shape[1]) + 1
     first, second = np.triu_indices(microphones, 1)
-    clips = clips[:: len(clips) // _MAX_CLIPS + 1]
-    cells, members = np.unique(
-        np.rint(examples.azimuth_deg[clips] / _GRID_DEG), return_inverse=True
-    )
-    gcc = np.zeros((len(cells), len(first), 2 * settings.max_lag + 1))
-    towards = np.zeros((len(cells), 2))
-    for cell, clip, start in zip(members, clips, examples.starts[clips], strict=True):
-        rows = examples.table[start : start + examples.lengths[clip], : gcc[0].size]
-        gcc[cell] += rows.mean(axis=0).reshape(gcc[0].shape)
-        towards[cell] += unit_vectors(examples.azimuth_deg[clip])[:2]
+    cells, members = np.unique(np.rint(azimuth_deg / _GRID_DEG), return_inverse=True)
+    gcc, towards = np.zeros((len(cells), *clips_gcc.shape[1:])), np.zeros((len(cells), 2))
+    np.add.at(gcc, members, clips_gcc)
+    np.add.at(towards, members, unit_vectors(azimuth_deg)[:, :2])
     counts = np.bincount(members)
     gcc, towards = gcc / counts[:, None, None], towards / counts[:, None]
     spread = np.linalg.svd(towards, compute_uv=False)
@@ -43,7 +35,7 @@ def fit_array(
     if not misfit <= _MAX_MISFIT:
         return None
     offsets = np.zeros((microphones, microphones, 3))
-    offsets[first, second, :2] = baselines * SPEED_OF_SOUND_M_S / settings.sample_rate
+    offsets[first, second, :2] = baselines * SPEED_OF_SOUND_M_S / sample_rate
     positions = (offsets - offsets.swapaxes(0, 1)).mean(axis=0)
     array = MicArray(tuple(map(tuple, positions.round(5).tolist())))
     return array if np.count_nonzero(array.distances_m < 1e-3) == microphones else None

@@ -1,32 +1,74 @@
-"""Temperatures that turn a network's outputs into probabilities."""
+"""Fitting what turns a network's outputs into probabilities, and tells it an unknown sound."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sloclas_jax.geometry import AZIMUTH_BINS
-from sloclas_jax.models.slcnet import Outputs
+from sloclas_jax.models.base import Outputs
+from sloclas_jax.models.confidence import strangeness_cues
 
-# The direction head is trained towards scores from 0 to 1, so its temperature is small. With
-# little validation data a fit runs to an end of its range, which therefore stays modest.
-_DIRECTION = np.geomspace(0.02, 0.5, 57)
-_CLASSES = np.geomspace(0.5, 8, 49)
-UNFITTED = {"direction": np.float32(0.1), "classes": np.float32(2.0)}
+# Each temperature is sought within this factor of the model's usual one, which counts for as
+# much as this many validation sounds.
+_RANGE, _USUAL_SOUNDS = np.geomspace(0.25, 4, 65), 30
+# The covariance of a few hundred sounds needs this much of its mean variance added all round.
+_SHRINKAGE = 3.0
+_CUE_WEIGHTS = np.array([1.0, 0.5])
+# This share of the rightly classed validation clips would be called unknown.
+_FALSE_ALARMS, _LEAST_CLIPS = 0.05, 8
+# A sound is never unknown within this many deviations of the training clips' mean.
+_LEAST_THRESHOLD = 3.0
 
 
-def _best_temperature(scores: np.ndarray, truth: np.ndarray, candidates: np.ndarray) -> np.float32:
-    """The one under which the softmax gives the truth the highest likelihood."""
+class Heard(NamedTuple):
+    """A model's outputs for some clips, and their labels."""
+
+    outputs: Outputs
+    azimuth_deg: np.ndarray
+    class_index: np.ndarray
+
+
+def _best_temperature(scores: Any, truth: np.ndarray, usual: float, sounds: int) -> np.float32:
+    """The one under which the softmax gives the truth the highest likelihood, drawn to `usual`."""
     scores = scores - scores.max(axis=1, keepdims=True)
     true_score = scores[np.arange(len(truth)), truth].mean()
-    losses = [np.log(np.exp(scores / t).sum(axis=1)).mean() - true_score / t for t in candidates]
-    return np.float32(candidates[np.argmin(losses)])
+    losses = [
+        np.log(np.exp(scores / t).sum(axis=1)).mean() - true_score / t for t in usual * _RANGE
+    ]
+    return np.float32(usual * _RANGE[np.argmin(losses)] ** (sounds / (sounds + _USUAL_SOUNDS)))
 
 
-def fit_temperatures(
-    outputs: Outputs, azimuth_deg: np.ndarray, class_index: np.ndarray
-) -> dict[str, np.float32]:
-    """From the outputs for validation clips."""
-    direction, classes = map(np.asarray, outputs)
-    bins = np.rint(azimuth_deg).astype(int) % AZIMUTH_BINS
-    fitted = {**UNFITTED, "direction": _best_temperature(direction, bins, _DIRECTION)}
+def fit_temperatures(usual: dict[str, float], validation: Heard, sounds: int) -> dict[str, Any]:
+    """`sounds` counts the distinct sounds among the clips: copies of one are no more evidence."""
+    direction, classes, _ = validation.outputs
+    bins = np.rint(validation.azimuth_deg).astype(int) % AZIMUTH_BINS
+    fitted = {"direction": _best_temperature(direction, bins, usual["direction"], len(bins))}
     if classes.size:
-        fitted["classes"] = _best_temperature(classes, class_index, _CLASSES)
+        truth = validation.class_index
+        fitted["classes"] = _best_temperature(classes, truth, usual["classes"], sounds)
     return fitted
+
+
+def fit_novelty(training: Heard, validation: Heard | None) -> dict[str, np.ndarray]:
+    """Where each class lies among the model's traits, and how far is too far."""
+    traits, truth = np.asarray(training.outputs.traits, float), training.class_index
+    members = truth == np.arange(training.outputs.classes.shape[1])[:, None]
+    shares = members / members.sum(axis=1, keepdims=True).clip(1)
+    centres = shares @ traits
+    offsets = traits - centres[truth]
+    variances, axes = np.linalg.eigh(offsets.T @ offsets / len(offsets))
+    whitening = axes / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-9)
+    radii = shares @ np.log(((offsets @ whitening) ** 2).sum(axis=-1) + 1e-9)
+    novelty = {"centres": centres, "whitening": whitening, "radii": radii}
+
+    cues = strangeness_cues(training.outputs, novelty)
+    weights = _CUE_WEIGHTS / (cues.std(axis=0) + 1e-6)
+    weights /= (cues @ weights).std() + 1e-6
+    threshold = (cues @ weights).mean() + _LEAST_THRESHOLD
+    if validation:
+        right = validation.outputs.classes.argmax(axis=-1) == validation.class_index
+        if right.sum() >= _LEAST_CLIPS:
+            scores = strangeness_cues(validation.outputs, novelty)[right] @ weights
+            threshold = max(threshold, np.quantile(scores, 1 - _FALSE_ALARMS))
+    novelty |= {"weights": weights, "offset": -threshold}
+    return {name: np.asarray(value, np.float32) for name, value in novelty.items()}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from sloclas_jax import parallel
+from sloclas_jax.features import tape
+from sloclas_jax.parallel import Item, Result
 from sloclas_jax.training.packing import Packing
 
 # The rest of a device's memory is left for weights, the optimiser and activations.
@@ -48,11 +51,11 @@ def spool(clips: Iterable[np.ndarray], folder: Path) -> tuple[np.ndarray, np.nda
     lengths = []
     with tempfile.TemporaryFile(dir=folder) as file:
         for rows in clips:
-            file.write(np.ascontiguousarray(rows, np.float32).data)
+            file.write(np.ascontiguousarray(rows).data)
             lengths.append(len(rows))
         file.flush()
-        table = np.asarray(np.memmap(file, np.float32, "r"))
-    return table.reshape(sum(lengths), -1), np.array(lengths)
+        table = np.asarray(np.memmap(file, rows.dtype, "r"))
+    return table.reshape(sum(lengths), *rows.shape[1:]), np.array(lengths)
 
 
 class Batch(NamedTuple):
@@ -63,6 +66,7 @@ class Batch(NamedTuple):
     real: Any
     azimuth_deg: Any
     class_index: Any
+    class_shares: Any = None
 
 
 def fits_on_device(table: np.ndarray) -> bool:
@@ -78,12 +82,20 @@ class Feeder:
         mesh = Mesh(np.array(devices or jax.local_devices()), ("batch",))
         self.examples, self.device_count = examples, mesh.size
         self.replicated = NamedSharding(mesh, PartitionSpec())
-        self._split = NamedSharding(mesh, PartitionSpec("batch"))
+        self.split = NamedSharding(mesh, PartitionSpec("batch"))
         self._starts = examples.starts
         self._resident = None
         if fits_on_device(examples.table):
             self._resident = jax.device_put(examples.table, self.replicated)
-        self._gather = jax.jit(lambda table, rows: table[rows], out_shardings=self._split)
+        self._gather = jax.jit(lambda table, rows: table[rows], out_shardings=self.split)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """On threads for one CPU device. Several devices must be given their work in one order."""
+        if self.device_count == 1 and jax.default_backend() == "cpu":
+            return parallel.ordered_map(
+                lambda item: jax.block_until_ready(work(item)), items, threads=tape.thread_count()
+            )
+        return map(work, items)
 
     def batch(self, packing: Packing) -> Batch:
         clips, slots, size = packing
@@ -102,7 +114,7 @@ class Feeder:
             azimuth_deg=_pad(self.examples.azimuth_deg[clips].astype(np.float32), slots, 0),
             class_index=_pad(self.examples.class_index[clips].astype(np.int32), slots, 0),
         )
-        return jax.device_put(batch, self._split)
+        return jax.device_put(batch, self.split)
 
 
 def _pad(values: np.ndarray, size: int, filler: int) -> np.ndarray:

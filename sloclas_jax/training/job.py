@@ -39,4 +39,6 @@ def train(prepared: Prepared, workdir: Path) -> runs.Run:
     parts = {part: prepared.split.indices(part) for part in ("train", "validation", "test")}
     counts = ", ".join(f"{len(clips)} {part}" for part, clips in parts.items())
     print(f"Split: {prepared.split.name} ({counts} clips).", flush=True)
-    return loop.fit(loop.Trainer(run, prepared.examples, parts), workdir, prepared.parent)
+    sources = [clip.source or clip.path for clip in prepared.corpus.clips]
+    trainer = loop.Trainer(run, prepared.examples, parts, prepared.noises, sources)
+    return loop.fit(trainer, workdir, prepared.parent)

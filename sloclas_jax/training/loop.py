@@ -2,52 +2,68 @@
 
 import contextlib
 import dataclasses
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import optax
 import tqdm
 
 from sloclas_jax import files, metrics, runs
 from sloclas_jax.errors import require
-from sloclas_jax.models.slcnet import Outputs, fit_normalisation
+from sloclas_jax.models.base import Outputs
 from sloclas_jax.training import calibration, checkpoints
-from sloclas_jax.training.examples import Examples, Feeder
+from sloclas_jax.training.calibration import Heard
+from sloclas_jax.training.examples import Batch, Examples, Feeder
 from sloclas_jax.training.fine_tuning import inherit
 from sloclas_jax.training.packing import Packing, pack_epoch
-from sloclas_jax.training.step import State, infer, initial_state, make_train_step
+from sloclas_jax.training.recipes import RECIPES
+from sloclas_jax.training.step import State, apply, infer, initial_state, make_train_step
 
 HISTORY = "history.json"
+_NOVELTY_CLIPS, _NOVELTY_EPOCHS = 4000, 8
 
 
 def decode(run: runs.Run, outputs: Outputs) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Each clip's azimuth and class index; None for a task that the run did not learn."""
     return (
-        np.argmax(outputs.direction, axis=-1).astype(float) if run.gives_direction else None,
+        run.model.azimuth_deg(np.asarray(outputs.direction)) if run.gives_direction else None,
         np.argmax(outputs.classes, axis=-1) if run.gives_class else None,
     )
 
 
 class Trainer:
-    """A model, its optimiser and its data. `parts` names clips: train, validation and test."""
+    """A model, its optimiser and its data. `parts` names clips: train, validation and test.
 
-    def __init__(self, run: runs.Run, examples: Examples, parts: dict[str, np.ndarray]) -> None:
+    `noises` are recordings to augment with, and `sources` name each clip's original sound.
+    """
+
+    def __init__(
+        self,
+        run: runs.Run,
+        examples: Examples,
+        parts: dict[str, np.ndarray],
+        noises: Sequence[np.ndarray] = (),
+        sources: Sequence[str] = (),
+    ) -> None:
         self.run, self.examples, self.parts = run, examples, parts
-        self.feeder = Feeder(examples)
-        self.optimiser = optax.adam(run.settings.learning_rate)
+        self.feeder, self.sources = Feeder(examples), np.array(sources)
+        self.recipe = RECIPES[run.settings.model](run, self.feeder, noises)
+        self.optimiser = self.recipe.optimiser(run.settings.epochs * len(self.packings(0)))
         self.train_step = make_train_step(
-            run.model, self.optimiser, doa_weight=run.doa_weight, seed=run.settings.seed
+            run.model, self.optimiser, self.recipe.loss, seed=run.settings.seed
         )
 
     def initial_state(self, parent: runs.Run | None = None) -> State:
-        width, key = self.examples.table.shape[1], jax.random.key(self.run.settings.seed)
-        state = initial_state(self.run.model, self.optimiser, width, key)
-        if parent:
-            return inherit(state, self.run.classes, parent)
-        constants = {"normalise": fit_normalisation(*self.examples.moments(self.parts["train"]))}
-        return state._replace(fixed={**state.fixed, "constants": constants})
+        row, key = self.examples.table[0], jax.random.key(self.run.settings.seed)
+        state = initial_state(self.run.model, self.optimiser, row, key)
+        constants = self.recipe.constants(self.parts["train"])
+        state = state._replace(fixed={**state.fixed, "constants": constants})
+        return inherit(state, self.run.classes, parent) if parent else state
 
     def packings(self, epoch: int) -> list[Packing]:
         return pack_epoch(
@@ -58,10 +74,18 @@ class Trainer:
             random=np.random.default_rng([self.run.settings.seed, epoch]),
         )
 
+    def batches(self, epoch: int, *, blend: bool = True) -> Iterator[Batch]:
+        def prepare(numbered: tuple[int, Packing]) -> Batch:
+            key = np.array([self.run.settings.seed, (epoch << 20) + numbered[0]], np.uint32)
+            return self.recipe.augment(self.feeder.batch(numbered[1]), key, blend=blend)
+
+        spread = self.feeder.map if self.run.model.keeps_audio else map
+        return spread(prepare, enumerate(self.packings(epoch)))
+
     def train_epoch(self, state: State, epoch: int, progress: Any = None) -> tuple[State, float]:
         state, losses = jax.device_put(state, self.feeder.replicated), []
-        for packing in self.packings(epoch):
-            state, loss = self.train_step(state, self.feeder.batch(packing))
+        for batch in self.batches(epoch):
+            state, loss = self.train_step(state, batch)
             losses.append(loss)
             if progress is not None:
                 progress.update()
@@ -78,14 +102,31 @@ class Trainer:
                 measured |= {f"{part}/{k}": v for k, v in values.items() if v is not None}
         return measured
 
-    def temperatures(self, state: State) -> dict[str, np.float32]:
-        if not len(clips := self.parts["validation"]):
-            return calibration.UNFITTED
-        return calibration.fit_temperatures(
-            infer(self.run.model, state.variables, self.feeder, clips),
-            self.examples.azimuth_deg[clips],
-            self.examples.class_index[clips],
-        )
+    def calibrate(self, state: State) -> dict[str, Any]:
+        model, examples, clips = self.run.model, self.examples, self.parts["validation"]
+        fitted: dict[str, Any] = {name: np.float32(t) for name, t in model.temperatures.items()}
+        validation = None
+        if len(clips):
+            outputs = infer(model, state.variables, self.feeder, clips)
+            validation = Heard(outputs, examples.azimuth_deg[clips], examples.class_index[clips])
+            sounds = len(set(self.sources[clips])) if len(self.sources) else len(clips)
+            fitted |= calibration.fit_temperatures(model.temperatures, validation, sounds)
+        if model.robust and self.run.gives_class:
+            fitted["novelty"] = calibration.fit_novelty(self._hear_augmented(state), validation)
+        return fitted
+
+    def _hear_augmented(self, state: State) -> Heard:
+        """A known class in noise, or at another pitch, is still that class."""
+        steps = math.ceil(_NOVELTY_CLIPS / self.run.settings.batch_size)
+        epochs = (self.batches(epoch, blend=False) for epoch in range(1, _NOVELTY_EPOCHS + 1))
+        parts = []
+        for batch in itertools.islice(itertools.chain.from_iterable(epochs), steps):
+            outputs = apply(self.run.model, state.variables, batch)
+            heard, real = jax.device_get(
+                (Heard(outputs, batch.azimuth_deg, batch.class_index), batch.real)
+            )
+            parts.append(jax.tree.map(operator.itemgetter(real), heard))
+        return jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
 
 
 def fit(trainer: Trainer, workdir: Path, parent: runs.Run | None = None) -> runs.Run:
@@ -120,7 +161,7 @@ def fit(trainer: Trainer, workdir: Path, parent: runs.Run | None = None) -> runs
             if progress.disable:
                 print(summary, flush=True)
 
-    variables = jax.device_get({**state.variables, "temperature": trainer.temperatures(state)})
+    variables = jax.device_get({**state.variables, "calibration": trainer.calibrate(state)})
     files.write_json(workdir / HISTORY, history)
     runs.save_arrays(workdir / runs.WEIGHTS, variables)
     (workdir / checkpoints.CHECKPOINT).unlink()

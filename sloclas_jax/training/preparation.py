@@ -1,27 +1,25 @@
 """From a corpus to examples: every clip is read, checked and turned into features, once."""
 
 import dataclasses
-import math
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from sloclas_jax import runs
-from sloclas_jax.audio import band
+from sloclas_jax import parallel, runs
 from sloclas_jax.audio.channels import ChannelRule
-from sloclas_jax.corpus.clips import Corpus, digest_of
-from sloclas_jax.corpus.ingest import Intake, read_clip, read_clips
+from sloclas_jax.corpus.clips import Corpus, digest_of, digest_of_samples
+from sloclas_jax.corpus.ingest import Intake, read_clips
+from sloclas_jax.corpus.recorded_noise import read_noise
 from sloclas_jax.corpus.splits import Split, split_corpus
 from sloclas_jax.errors import require
 from sloclas_jax.features import tape
-from sloclas_jax.features.stack import stack_kernel
-from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, feature_rate
-from sloclas_jax.training.array_fit import fit_array
+from sloclas_jax.settings import DataSettings, TrainSettings
+from sloclas_jax.training import tapes
 from sloclas_jax.training.examples import Examples, spool
-
-_BAND_CLIPS = 64
-_FEATALL_MICROPHONES = 4
+from sloclas_jax.training.fine_tuning import check_parent
+from sloclas_jax.training.survey import survey
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +32,7 @@ class Prepared:
     examples: Examples
     digests: list[str]
     parent: runs.Run | None
+    noises: list[np.ndarray]
 
 
 def compute_examples(
@@ -53,12 +52,14 @@ def compute_examples(
             run.features is None,
             f"{corpus.name}: holds the authors' features, but this run was trained on audio",
         )
-        rows = samples(0)
+        rows: Iterator[np.ndarray] = (clip.astype(np.float32) for clip in samples(0))
     else:
-        features = run.audio_features()
-        rows = tape.map_clips(
-            stack_kernel, samples(features.sample_rate), features, run.microphones
-        )
+        features, model = run.audio_features(), run.model
+        clips = samples(features.sample_rate)
+        if model.keeps_audio:
+            rows = parallel.ordered_map(functools.partial(tapes.to_rows, settings=features), clips)
+        else:
+            rows = tape.map_clips(model.kernel, clips, features, run.microphones)
     table, lengths = spool(rows, scratch)
     indices: dict[str | None, int] = {name: index for index, name in enumerate(run.classes)}
     azimuth_deg = np.array([clip.azimuth_deg for clip in corpus.clips])
@@ -80,56 +81,41 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
     parent = runs.load_run(settings.init_from) if settings.init_from else None
     split = split_corpus(corpus, settings)
     training = corpus.subset(split.indices("train"))
-    if corpus.holds_features:
-        require(
-            not (data.channels or settings.sample_rate or settings.band_hz),
-            f"{corpus.name}: holds no audio for --channels, --sample_rate or --band_hz to act on",
-        )
-        features, microphones, file_channels, band_hz = None, _FEATALL_MICROPHONES, None, None
-    else:
-        features, microphones, file_channels, band_hz = _inspect_audio(
-            training, data, settings, parent
-        )
-    if parent:
-        require(
-            (features, microphones) == (parent.features, parent.microphones),
-            f"{settings.init_from}: takes {parent.microphones} microphones and {parent.features},"
-            f" but this run has {microphones} and {features}",
-        )
+    found = survey(training, data, settings, parent)
     azimuths_deg = tuple(sorted({clip.azimuth_deg for clip in training.clips}))
     trained_on = runs.Provenance(
-        corpus.name, corpus.simulated, split.name, "", azimuths_deg, band_hz, file_channels
+        corpus.name,
+        corpus.simulated,
+        split.name,
+        "",
+        azimuths_deg,
+        found.band_hz,
+        found.file_channels,
     )
     run = runs.Run(
-        settings, data, trained_on, features, microphones, corpus.array, training.classes
+        settings,
+        data,
+        trained_on,
+        found.features,
+        found.microphones,
+        corpus.array,
+        training.classes,
+        found.fitted_array,
     )
+    if parent:
+        check_parent(run, parent)
+    noises = _read_noises(run, corpus)
     examples, digests = compute_examples(run, corpus, data.channels, scratch)
-    digest = digest_of(list(corpus.clips), corpus.array, digests)
-    fitted = (
-        fit_array(examples, split.indices("train"), microphones, features) if features else None
-    )
-    trained_on = dataclasses.replace(trained_on, digest=digest)
-    run = dataclasses.replace(run, trained_on=trained_on, fitted_array=fitted)
-    return Prepared(run, corpus, split, examples, digests, parent)
+    identities = digests + [digest_of_samples(noise) for noise in noises]
+    digest = digest_of(list(corpus.clips), corpus.array, identities)
+    run = dataclasses.replace(run, trained_on=dataclasses.replace(trained_on, digest=digest))
+    return Prepared(run, corpus, split, examples, digests, parent, noises)
 
 
-def _inspect_audio(
-    corpus: Corpus, data: DataSettings, settings: TrainSettings, parent: runs.Run | None
-) -> tuple[FeatureSettings, int, int, tuple[float, float]]:
-    """The features that suit a corpus, its counts of microphones and channels, and its band."""
-    some = corpus.clips[:: math.ceil(len(corpus.clips) / _BAND_CLIPS)]
-    shapes = [(a.sample_rate, a.samples.shape[1]) for a in (corpus.read(c.path) for c in some)]
-    own_rate, file_channels = max(shapes, key=shapes.count)
-    usual = parent.audio_features() if parent else FeatureSettings(feature_rate(own_rate))
-    rate = settings.sample_rate or usual.sample_rate
-    rule = ChannelRule(data.channels, corpus.array)
-    typical = some[shapes.index((own_rate, file_channels))]
-    microphones = len(rule.choose(file_channels, f"{corpus.name}: {typical.path}"))
-    intake = Intake(rule._replace(needed=microphones), rate)
-    # A peak at the longest delay needs its far slope too.
-    reach = math.ceil(corpus.array.max_delay(rate)) + 2 if corpus.array else 0
-    features = FeatureSettings(rate, max(usual.max_lag, reach), settings.band_hz or usual.band_hz)
-    meter = band.Meter()
-    for clip in some:
-        meter.add(read_clip(corpus, clip, intake)[0])
-    return features, microphones, file_channels, (0.0, meter.upper_edge_hz(rate))
+def _read_noises(run: runs.Run, corpus: Corpus) -> list[np.ndarray]:
+    name = run.settings.noise or ("corpus" if corpus.noise else None)
+    if not (name and run.model.keeps_audio):
+        return []
+    rule = ChannelRule(run.data.channels, run.array, run.microphones)
+    intake = Intake(rule, run.audio_features().sample_rate)
+    return read_noise(name, corpus, intake, training=True)

@@ -11,9 +11,9 @@ from sloclas_jax import (
     bayes_smoother,
     heading_log_likelihood,
 )
-from sloclas_jax.geometry import angular_error_deg, turn_deg
+from sloclas_jax.geometry import angular_error_deg, peak_deg, turn_deg
 from sloclas_jax.tracking.frames import FrameTracker
-from sloclas_jax.tracking.headings import mode_deg, peak_deg
+from sloclas_jax.tracking.headings import mode_deg
 
 RANDOM = np.random.default_rng(0)
 

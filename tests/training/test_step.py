@@ -10,8 +10,9 @@ import optax
 import pytest
 
 from sloclas_jax import extract_features
+from sloclas_jax.models.base import Outputs
 from sloclas_jax.models.layers import Dense, dropout
-from sloclas_jax.models.slcnet import Outputs, SLCnet
+from sloclas_jax.models.slcnet import SLCnet
 from sloclas_jax.training import examples as feeding
 from sloclas_jax.training import losses, step
 from sloclas_jax.training.packing import Packing, pack_epoch, pack_in_order
@@ -19,6 +20,11 @@ from tests.conftest import ROOT
 
 MODEL = SLCnet(3, width=64, dropout_rate=0)
 ADAM = optax.adam(1e-3)
+ROW = np.zeros(618, np.float32)
+
+
+def paper_loss(outputs, batch):
+    return losses.multitask_loss(outputs, batch.azimuth_deg, batch.class_index, doa_weight=0.9)
 
 
 def make_examples():
@@ -32,14 +38,14 @@ def one_step(packing, devices=None):
     """The loss, batch statistics and gradients."""
     feeder = feeding.Feeder(make_examples(), devices)
     state = jax.device_put(
-        step.initial_state(MODEL, ADAM, 618, jax.random.key(0)), feeder.replicated
+        step.initial_state(MODEL, ADAM, ROW, jax.random.key(0)), feeder.replicated
     )
     gradient = jax.value_and_grad(step.batch_loss, has_aux=True)
-    compiled = jax.jit(gradient, static_argnames=["model", "doa_weight"])
+    compiled = jax.jit(gradient, static_argnames=["model", "loss"])
     batch = feeder.batch(packing)
     assert len(batch.features.sharding.device_set) == feeder.device_count
     return compiled(
-        state.params, state.fixed, batch, jax.random.key(0), model=MODEL, doa_weight=0.9
+        state.params, state.fixed, batch, jax.random.key(0), model=MODEL, loss=paper_loss
     )
 
 
@@ -49,7 +55,7 @@ def assert_close(first, second):
 
 
 def test_parameter_count_is_the_authors():
-    state = jax.eval_shape(lambda: step.initial_state(SLCnet(10), ADAM, 618, jax.random.key(0)))
+    state = jax.eval_shape(lambda: step.initial_state(SLCnet(10), ADAM, ROW, jax.random.key(0)))
     assert sum(leaf.size for leaf in jax.tree.leaves(state.params)) == 4_170_098
 
 
@@ -89,16 +95,16 @@ def test_features_and_training_lower_for_accelerators(platform):
     assert products
     assert all("HIGHEST" in line for line in products)
 
-    state = jax.eval_shape(lambda: step.initial_state(SLCnet(3), ADAM, 618, jax.random.key(0)))
+    state = jax.eval_shape(lambda: step.initial_state(SLCnet(3), ADAM, ROW, jax.random.key(0)))
     batch = jax.device_get(feeding.Feeder(make_examples()).batch(Packing(np.arange(10), 10, 64)))
-    train_step = step.make_train_step(SLCnet(3), ADAM, doa_weight=0.99, seed=0)
+    train_step = step.make_train_step(SLCnet(3), ADAM, paper_loss, seed=0)
     assert jax.export.export(train_step, platforms=[platform])(state, batch).platforms == (
         platform,
     )
 
 
 def test_the_loss_is_the_papers_on_a_circle():
-    outputs = Outputs(jnp.zeros((1, 360)), jnp.zeros((1, 4)))
+    outputs = Outputs(jnp.zeros((1, 360)), jnp.zeros((1, 4)), None)
     labels = jnp.array([359.0]), jnp.array([2])
     squared_error = 8 * np.sqrt(np.pi / 2) / 360
     for weight in (0, 0.99, 1):
