@@ -58,7 +58,7 @@ def trials(random: np.random.Generator) -> Iterator[tuple[np.ndarray, float, boo
     rate, clips, truths = studio.acoustics.sample_rate, [], []
     method = method.at_rate(rate)
     for dry in dry_sounds(studio, random):
-        truths.append(random.choice(studio.acoustics.azimuths_deg))
+        truths.append(random.choice(studio.choices_deg))
         wet = studio.play(dry, truths[-1])[:, : len(dry) + rate // 2]
         wet = np.pad(wet / rms(wet) * 10 ** (random.uniform(0, 30) / 20), ((0, 0), (rate // 2, 0)))
         clips.append([(wet + studio.noise.draw(wet.shape[1], random)).T])
@@ -66,7 +66,7 @@ def trials(random: np.random.Generator) -> Iterator[tuple[np.ndarray, float, boo
     for update in updates:
         opinions = judging.consider(method, update.events)
         for pool, verdict in zip(opinions, judging.judge(method, opinions), strict=True):
-            scores = method.combine(pool.response, pool.weights, None)
+            scores = method.combine(pool.response, pool.weights, None, None)
             close = headings.near(headings.BIN_AZIMUTHS_DEG, verdict.azimuth_deg)
             cues = localiser.cues(method.steering, pool.response, pool.weights, scores, close)
             right = angular_error_deg(verdict.azimuth_deg, truths[0]) <= 10

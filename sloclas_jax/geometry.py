@@ -5,6 +5,7 @@ Azimuth is in degrees, counter-clockwise from +x seen from above.
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sloclas_jax import files
+from sloclas_jax import files, heads
 from sloclas_jax.errors import InputError, require
 
 SPEED_OF_SOUND_M_S = 343.0
@@ -20,6 +21,8 @@ AZIMUTH_BINS = 360
 MAX_MICROPHONES = 64
 MAX_APERTURE_M = 4.0
 _LINE_ASPECT = 0.03
+# Sound takes as long round a head as it would between open microphones this much further apart.
+_HEAD_DETOUR = 1.74
 
 
 def turn_deg(to_deg: Any, from_deg: Any) -> Any:
@@ -34,6 +37,20 @@ def turn_deg(to_deg: Any, from_deg: Any) -> Any:
 def angular_error_deg(estimate_deg: Any, truth_deg: Any) -> Any:
     """Shortest way round the circle between two azimuths, in [0, 180]."""
     return abs(turn_deg(estimate_deg, truth_deg))
+
+
+def mirrored(scores: Any) -> Any:
+    """Scores round the circle with front and back exchanged, as two ears may confuse them."""
+    bins = scores.shape[-1]
+    return scores[..., (bins // 2 - np.arange(bins)) % bins]
+
+
+def turned(scores: Any, by_deg: Any) -> Any:
+    """`(steps, bins)` of scores round the circle, each turned by its own angle. NumPy or JAX."""
+    xp, bins = scores.__array_namespace__(), scores.shape[-1]
+    whole, part = xp.divmod(by_deg[:, None] * bins / 360, 1)
+    moved = xp.take_along_axis(scores, (xp.arange(bins) - whole.astype(int)) % bins, axis=-1)
+    return moved + part * (xp.roll(moved, 1, axis=-1) - moved)
 
 
 def peak_deg(scores: Any) -> Any:
@@ -63,22 +80,44 @@ def unit_vectors(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> np.n
 
 @dataclasses.dataclass(frozen=True)
 class MicArray:
-    """Where the microphones are, in channel order; and the preset's name, if it is one."""
+    """Where the microphones are, in channel order; and the preset's name, if it is one.
+
+    The preset `head` is a sphere with two ears, unless it was `measured`.
+    """
 
     positions_m: tuple[tuple[float, ...], ...]
     preset: str | None = None
+    measured: heads.MeasuredHead | None = dataclasses.field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.positions_m)
 
     @property
+    def is_head(self) -> bool:
+        return self.preset == "head"
+
+    @property
     def distances_m(self) -> np.ndarray:
-        positions = np.array(self.positions_m)
+        """Between each two microphones, as sound finds them."""
+        positions = np.array(self.positions_m) * (_HEAD_DETOUR if self.is_head else 1)
         return np.linalg.norm(positions[:, None] - positions, axis=-1)
 
     def max_delay(self, sample_rate: int) -> float:
         """The longest delay between two microphones, in samples."""
         return float(self.distances_m.max()) / SPEED_OF_SOUND_M_S * sample_rate
+
+    def phases(
+        self, frequencies_hz: np.ndarray, azimuth_deg: np.ndarray, elevation_deg: float = 0.0
+    ) -> np.ndarray:
+        """`(azimuths, pairs, frequencies)`: how far a pair's first microphone leads its second."""
+        if self.is_head:
+            transfer = self.measured.transfer if self.measured else heads.sphere_transfer
+            ears = transfer(self.fold(azimuth_deg), frequencies_hz)
+            return np.angle(ears[:, :1] * ears[:, 1:].conj()).astype(np.float32)
+        positions, (first, second) = np.array(self.positions_m), np.triu_indices(len(self), 1)
+        lead_m = unit_vectors(azimuth_deg, elevation_deg) @ (positions[first] - positions[second]).T
+        turn = 2 * np.pi / SPEED_OF_SOUND_M_S * frequencies_hz
+        return np.multiply(lead_m[..., None], turn, dtype=np.float32)
 
     def diffuse_coherence(self, frequencies_hz: np.ndarray) -> np.ndarray:
         """`(frequencies, mics, mics)`, for noise that comes equally from all around."""
@@ -92,7 +131,9 @@ class MicArray:
 
     @functools.cached_property
     def line_deg(self) -> float | None:
-        """The bearing, in [0, 180), of an array that is a line seen from above."""
+        """The bearing of an array that is a line seen from above. A head's runs to its right."""
+        if self.is_head:
+            return 270.0
         (length, width), axes = self.extents_m()
         if width > _LINE_ASPECT * length:
             return None
@@ -109,7 +150,7 @@ class MicArray:
         return (self.line_deg + angular_error_deg(azimuth_deg, self.line_deg)) % 360
 
     def matches(self, other: "MicArray") -> bool:
-        return len(self) == len(other) and np.allclose(
+        return (len(self), self.is_head) == (len(other), other.is_head) and np.allclose(
             self.positions_m, other.positions_m, rtol=0, atol=1e-4
         )
 
@@ -118,10 +159,12 @@ class MicArray:
         return _BOARD_LAYOUTS.get((self.preset, file_channels))
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in dataclasses.asdict(self).items() if value}
+        return {"positions_m": self.positions_m} | ({"preset": self.preset} if self.preset else {})
 
 
+HEAD = MicArray(((0.0, heads.RADIUS_M, 0.0), (0.0, -heads.RADIUS_M, 0.0)), preset="head")
 PRESETS = {
+    "head": HEAD,
     "respeaker_v2": MicArray(
         ((-0.032, 0.0, 0.0), (0.0, -0.032, 0.0), (0.032, 0.0, 0.0), (0.0, 0.032, 0.0)),
         preset="respeaker_v2",
@@ -140,6 +183,8 @@ def array_of_channels(
         and len(array) == file_channels
         and set(channels) <= set(range(len(array)))
     ):
+        if array.is_head:
+            return array
         return MicArray(tuple(array.positions_m[channel] for channel in channels))
     return array
 
@@ -159,6 +204,7 @@ def array_from_json(value: Any, *, where: object) -> MicArray:
     positions = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
     preset = value.get("preset")
     array = MicArray(tuple(map(tuple, positions.tolist())), preset and str(preset))
+    require(len(array) == 2 or not array.is_head, f"{where}: a head has two microphones")
     aperture_m = array.distances_m.max()
     require(
         aperture_m <= MAX_APERTURE_M,
@@ -173,7 +219,17 @@ def array_from_json(value: Any, *, where: object) -> MicArray:
 
 
 def load_array(name: str | Path) -> MicArray:
-    """A preset, or the array in a JSON file."""
+    """A preset, the array in a JSON file, or the head in a SOFA file."""
+    if heads.is_sofa(name):
+        head = heads.read_sofa(Path(name))
+        require(
+            all(head.covers(azimuth_deg) for azimuth_deg in range(-90, 91)),
+            f"{name}: does not cover the front half of the horizon, so it cannot steer",
+        )
+        if head.is_reversed:
+            print(f"{name}: its azimuths run clockwise, so they are flipped.", file=sys.stderr)
+            head = head.flipped()
+        return dataclasses.replace(HEAD, measured=head)
     if str(name) in PRESETS:
         return PRESETS[str(name)]
     require(Path(name).is_file(), f"{name}: neither an array file nor one of {', '.join(PRESETS)}")

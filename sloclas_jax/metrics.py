@@ -1,10 +1,16 @@
 """The paper's three metrics, and our own."""
 
+from typing import Literal
+
 import numpy as np
 
 from sloclas_jax.geometry import angular_error_deg
 
 TOLERANCE_DEG = 5.0
+# What a method's azimuths are: an array's, a head's, or only a head's left and right.
+Hearing = Literal["array", "head", "sides"]
+# Nearer than this to an ear, front and back are too close together to count as confused.
+_BESIDE_DEG = 15.0
 
 
 def direction_metrics(
@@ -30,6 +36,26 @@ def class_accuracy(estimate: np.ndarray | None, truth: np.ndarray) -> float | No
     if estimate is None or not known.any():
         return None
     return float(np.mean(estimate[known] == truth[known]))
+
+
+def side_accuracy(estimate_deg: np.ndarray | None, truth_deg: np.ndarray) -> float | None:
+    """Left or right, over the sources that are off the median plane."""
+    aside = truth_deg % 180 != 0
+    if estimate_deg is None or not aside.any():
+        return None
+    return float(np.mean((estimate_deg[aside] < 180) == (truth_deg[aside] < 180)))
+
+
+def front_back_errors(estimate_deg: np.ndarray, truth_deg: np.ndarray) -> float | None:
+    """The share of estimates on the wrong side of the ears' axis. Both are relative to the head.
+
+    >>> front_back_errors(np.array([150.0, 20.0, 80.0]), np.array([30.0, 30.0, 100.0]))
+    0.5
+    """
+    from_nose_deg = angular_error_deg(truth_deg, 0)
+    clear = abs(from_nose_deg - 90) >= _BESIDE_DEG
+    confused = (angular_error_deg(estimate_deg, 0) < 90) != (from_nose_deg < 90)
+    return float(confused[clear].mean()) if clear.any() else None
 
 
 def calibration_error(probability: np.ndarray, right: np.ndarray, bins: int = 10) -> float | None:
@@ -62,8 +88,10 @@ def paper_metrics(
     estimated_class: np.ndarray | None,
     truth_deg: np.ndarray,
     true_class: np.ndarray,
+    hearing: Hearing = "array",
 ) -> dict[str, float | None]:
     return {
-        **direction_metrics(estimate_deg, truth_deg),
+        **direction_metrics(None if hearing == "sides" else estimate_deg, truth_deg),
         "class_accuracy": class_accuracy(estimated_class, true_class),
+        "side_accuracy": side_accuracy(None if hearing == "array" else estimate_deg, truth_deg),
     }

@@ -14,7 +14,9 @@ from sloclas_jax import files
 from sloclas_jax.audio.channels import Layout
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.geometry import MicArray, array_from_json
+from sloclas_jax.metrics import Hearing
 from sloclas_jax.models.base import Model
+from sloclas_jax.models.binaural_cnn import BinauralCNN
 from sloclas_jax.models.slcnet import SLCnet
 from sloclas_jax.models.slcnet_plus import SLCnetPlus
 from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, from_json
@@ -22,6 +24,8 @@ from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, f
 FORMAT_VERSION = 1
 DESCRIPTION = "run.json"
 WEIGHTS = "weights.safetensors"
+PART_CIRCLE = "cover only"
+_WIDEST_GAP_DEG, _HEAD_ASKEW_DEG = 60.0, 10.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +39,17 @@ class Provenance:
     azimuths_deg: tuple[float, ...]
     band_hz: tuple[float, ...] | None
     file_channels: int | None = None
+
+    @property
+    def arc_deg(self) -> tuple[float, float] | None:
+        """The first and last azimuths, counter-clockwise, if they leave much of the circle out."""
+        ring = [*self.azimuths_deg, *(azimuth + 360 for azimuth in self.azimuths_deg[:1])]
+        gaps = np.diff(ring)
+        if not len(gaps) or gaps.max() <= max(
+            _WIDEST_GAP_DEG, 1.5 * np.median(gaps) * (len(gaps) > 2)
+        ):
+            return None
+        return ring[gaps.argmax() + 1] % 360, ring[gaps.argmax()]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +74,8 @@ class Run:
     def model(self) -> Model:
         if self.settings.model == "slcnet_plus":
             return SLCnetPlus(len(self.classes), self.audio_features())
+        if self.settings.model == "binaural_cnn":
+            return BinauralCNN(self.audio_features(), str(self.settings.output))
         return SLCnet(len(self.classes))
 
     @property
@@ -75,7 +92,26 @@ class Run:
 
     @property
     def frame(self) -> str:
-        return f"that of the labels of {self.trained_on.name}"
+        arc = self.trained_on.arc_deg
+        limit = f", which {PART_CIRCLE} {arc[0]:g}° to {arc[1]:g}°" if arc else ""
+        return f"that of the labels of {self.trained_on.name}{limit}"
+
+    @property
+    def hearing(self) -> Hearing:
+        if self.settings.output == "side":
+            return "sides"
+        is_head = self.settings.model == "binaural_cnn" or (self.array and self.array.is_head)
+        return "head" if is_head else "array"
+
+    @property
+    def heard_array(self) -> MicArray | None:
+        """The geometry in the labels' frame, if it is known. A head is more than two points."""
+        fitted = self.fitted_array
+        if fitted and self.array and self.array.is_head:
+            x, y, _ = np.subtract(fitted.positions_m[0], fitted.positions_m[1])
+            if abs(np.degrees(np.arctan2(x, y))) < _HEAD_ASKEW_DEG:
+                return self.array
+        return fitted
 
     def audio_features(self) -> FeatureSettings:
         if self.features is None:
@@ -126,7 +162,7 @@ def save_description(workdir: Path, run: Run) -> None:
 def load_description(workdir: Path) -> Run:
     """The run without its weights, whether or not training has finished."""
     path = workdir / DESCRIPTION
-    require(path.is_file(), f"{workdir}: no run here; train one, or give --workdir")
+    require(path.is_file(), f"{workdir}: no run here; train one, or give --workdir or --array")
     saved = files.read_json(path)
     try:
         require(

@@ -10,14 +10,17 @@ Settings = TypeVar("Settings")
 
 DEFAULT_WORKDIR = "runs/default"
 # Each model's default epochs and learning rate.
-MODELS = {"slcnet": (50, 0.001), "slcnet_plus": (24, 0.006)}
+MODELS = {"slcnet": (50, 0.001), "slcnet_plus": (16, 0.006), "binaural_cnn": (20, 0.0015)}
 SPLITS = ("source", "paper", "none")
 MOTIONS = ("still", "sweep", "walk")
 DRIFT_KERNELS = ("gaussian", "laplacian")
 FORMATS = ("csv", "parquet", "audacity", "html")
+ENCODINGS = ("s16", "s24", "s32", "f32")
 HOP_S = 0.08
+SWING_S = 3.0
 MAX_SCENE_S = 3600
 MIN_RATE_HZ, MAX_RATE_HZ = 4_000, 384_000
+_ARRAY_HELP = "A preset (respeaker_v2, head), a JSON file, or a head's SOFA file."
 _CHANNELS_HELP = "Which channels of each file to use, in order, from 0: 1,2,3,4."
 
 
@@ -139,9 +142,7 @@ class DataSettings:
     data_dir: str | None = _setting(
         None, "The TFDS data directory. Default: $TFDS_DATA_DIR or ~/tensorflow_datasets."
     )
-    array: str | None = _setting(
-        None, "A preset (respeaker_v2) or a JSON file. Default: the corpus's array.json."
-    )
+    array: str | None = _setting(None, f"{_ARRAY_HELP} Default: the corpus's array.json.")
     channels: tuple[int, ...] | None = _setting(None, _CHANNELS_HELP)
 
     def __post_init__(self) -> None:
@@ -153,6 +154,9 @@ class TrainSettings:
     """How a model is trained. The defaults are the paper's."""
 
     model: str = _setting("slcnet", f"One of: {', '.join(MODELS)}.")
+    output: str | None = _setting(
+        None, "What binaural_cnn gives: side (the default), regression, or a number of bins."
+    )
     doa_weight: float = _setting(
         0.99, "Weight of the direction loss: 1 is direction alone, 0 class alone.", flag="lambda"
     )
@@ -183,9 +187,22 @@ class TrainSettings:
             if getattr(self, name) is None:
                 object.__setattr__(self, name, default)
         require(
-            self.noise is None or self.model != "slcnet",
-            "--noise is for augmentation, which slcnet does not use; add --model=slcnet_plus",
+            self.noise is None or self.model == "slcnet_plus",
+            f"{self.model} does not augment with --noise; use --model=slcnet_plus",
         )
+        if self.model == "binaural_cnn":
+            object.__setattr__(self, "output", self.output or "side")
+            require(
+                self.output in ("side", "regression", *map(str, range(2, 361))),
+                "--output must be side, regression, or a number of bins from 2 to 360",
+            )
+            require(self.doa_weight > 0, "binaural_cnn gives no class, so --lambda cannot be 0")
+            require(
+                self.sample_rate in (None, 96_000) and not self.band_hz,
+                "binaural_cnn takes all of the band at 96 kHz; drop --sample_rate and --band_hz",
+            )
+        else:
+            require(self.output is None, "--output needs --model=binaural_cnn")
         require(0 <= self.doa_weight <= 1, f"--lambda must be from 0 to 1, not {self.doa_weight}")
         require(self.epochs >= 1, f"--epochs must be at least 1, not {self.epochs}")
         require(self.batch_size >= 2, "--batch_size must be at least 2, for batch norm")
@@ -218,12 +235,15 @@ class SimulateSettings:
         None, "A preset or a JSON file. Default: respeaker_v2, or the responses' array.json."
     )
     responses: str | None = _setting(
-        None, "Measured impulse responses in place of a room: a folder with labels.csv."
+        None, "Measured impulse responses: a head's SOFA file, or a folder with labels.csv."
     )
+    flip_azimuths: bool = _setting(False, "The SOFA file counts its azimuths clockwise.")
     channels: tuple[int, ...] | None = _setting(None, "Which channels of the responses to use.")
     sample_rate: int | None = _setting(None, "In Hz. Default: 48000, or the responses'.")
     room_m: tuple[float, ...] = _setting((4.0, 5.0, 2.8), "The room's three sides.")
-    rt60_s: float = _setting(0.3, "Reverberation time; 0 is anechoic.")
+    rt60_s: float = _setting(
+        None, "Reverberation time; 0 is anechoic. Default: 0.3, or 0 with --responses."
+    )
     distance_m: float = _setting(1.5, "From the array to the source.")
     elevation_deg: float = _setting(0.0, "Of the source, above the array's plane.")
     rooms: int = _setting(1, "Share the clips among this many rooms: that one, and random ones.")
@@ -246,9 +266,20 @@ class SimulateSettings:
         "still", "In a scene: still sources in turn, or one that moves: sweep (a circle) or walk."
     )
     speed_deg_s: float = _setting(20.0, "Of a sweep; negative is clockwise.")
+    yaw_deg: float = _setting(0.0, "In a scene: the head or array turns this far to either side.")
+    yaw_period_s: float = _setting(SWING_S, "How long it takes to turn there and back.")
     seed: int = _setting(0, "Seeds every random choice.")
 
     def __post_init__(self) -> None:
+        if self.rt60_s is None:
+            object.__setattr__(self, "rt60_s", 0.0 if self.responses else 0.3)
+        require(self.scene_s or not self.yaw_deg, "--yaw_deg needs --scene_s")
+        require(abs(self.yaw_deg) <= 180, "--yaw_deg must be at most 180")
+        require(self.yaw_period_s >= 0.5, "--yaw_period_s must be at least 0.5")
+        require(
+            str(self.responses).lower().endswith(".sofa") or not self.flip_azimuths,
+            "--flip_azimuths needs a SOFA file as --responses",
+        )
         _require_range("clip_s", self.clip_s)
         require(self.clip_s[0] >= 0.01, "--clip_s must be at least 0.01")
         require(self.sounds_per_class >= 1, "--sounds_per_class must be at least 1")
@@ -260,10 +291,7 @@ class SimulateSettings:
         require(len(self.snr_db) in (1, 2), "--snr_db must be DB or LOW,HIGH")
         require(len(self.sensor_snr_db) in (1, 2), "--sensor_snr_db must be DB or LOW,HIGH")
         require(self.rooms >= 1, "--rooms must be at least 1")
-        require(
-            self.rooms == 1 or not (self.responses or self.scene_s),
-            "--rooms goes with neither --responses nor --scene_s",
-        )
+        require(self.rooms == 1 or not self.scene_s, "--rooms does not go with --scene_s")
         require(self.noise or not self.diffuse, "--diffuse needs --noise")
         require(self.responses or not self.channels, "--channels needs --responses")
         require(self.motion in MOTIONS, f"--motion must be one of {', '.join(MOTIONS)}")
@@ -323,9 +351,12 @@ class ScoreSettings:
         None, f"A trained run. Default: {DEFAULT_WORKDIR}, unless --array is given."
     )
     array: str | None = _setting(
-        None, "A preset or a JSON file. Without --workdir: direction alone, with no training."
+        None, f"{_ARRAY_HELP} Without --workdir: direction alone, with no training."
     )
     channels: tuple[int, ...] | None = _setting(None, _CHANNELS_HELP)
+    yaw: str | None = _setting(
+        None, "A CSV of time_s and head_yaw_deg, for one recording made with a turning head."
+    )
     max_gap_s: float = _setting(1.0, "Sounds from one direction this close together are one event.")
     frames: bool = _setting(False, "Also write every segment's raw, tracked and smoothed azimuth.")
 
@@ -348,3 +379,61 @@ class OutputSettings:
     def __post_init__(self) -> None:
         require(set(self.formats) <= set(FORMATS), f"--format takes {', '.join(FORMATS)}")
         require(self.time_from_name or self.timezone == "UTC", "--timezone needs --time_from_name")
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptureSettings:
+    """Where sound comes from in real time."""
+
+    device: str | None = _setting(None, "A sound card: its number, or part of its name.")
+    sample_rate: int | None = _setting(None, "In Hz. Default: the device's, or 48000.")
+    input_channels: int | None = _setting(
+        None, "How many channels come in. Default: the device's, or the array's."
+    )
+
+    def __post_init__(self) -> None:
+        if self.sample_rate is not None:
+            require_rate(self.sample_rate)
+        require(
+            self.input_channels is None or 1 <= self.input_channels <= 1024,
+            "--input_channels must be from 1 to 1024",
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class PageSettings:
+    """Where the live page is served."""
+
+    host: str = _setting("127.0.0.1", "The address to serve on. 0.0.0.0 lets other machines watch.")
+    port: int = _setting(8765, "The page's port; 0 takes any that is free.")
+
+    def __post_init__(self) -> None:
+        require(0 <= self.port < 2**16, "--port must be from 0 to 65535")
+
+
+@dataclasses.dataclass(frozen=True)
+class LiveSettings:
+    """What `live` reads besides sound, and what it gives besides the page."""
+
+    encoding: str = _setting("s16", f"Of standard input, little-endian: {', '.join(ENCODINGS)}.")
+    fast: bool = _setting(False, "Replay a file as fast as it can be scored.")
+    duration_s: float | None = _setting(None, "Stop after this much sound.")
+    osc: str | None = _setting(None, "HOST:PORT. Send the belief there, as 360 floats to /heading.")
+    out: str | None = _setting(None, "A new folder, to write events.csv and frames.csv in.")
+    yaw_port: int | None = _setting(None, "Take the head's yaw, in degrees, from OSC /yaw here.")
+    servo: str | None = _setting(None, "Sweep the head with the servo on this serial port.")
+    servo_centre_deg: tuple[int, ...] = _setting((90, 90), "PAN,TILT at which the head faces 0°.")
+    sweep_deg: float = _setting(30.0, "How far the servo turns to either side.")
+    reverse_yaw: bool = _setting(False, "The yaw, or the servo's pan, rises clockwise.")
+
+    def __post_init__(self) -> None:
+        require(self.encoding in ENCODINGS, f"--encoding must be one of {', '.join(ENCODINGS)}")
+        require(self.duration_s is None or self.duration_s > 0, "--duration_s must be positive")
+        require(
+            self.yaw_port is None or 0 < self.yaw_port < 2**16, "--yaw_port must be from 1 to 65535"
+        )
+        require(len(self.servo_centre_deg) == 2, "--servo_centre_deg must be PAN,TILT")
+        require(
+            0 <= self.sweep_deg <= min(self.servo_centre_deg[0], 180 - self.servo_centre_deg[0]),
+            "--sweep_deg and --servo_centre_deg must keep the pan from 0 to 180",
+        )

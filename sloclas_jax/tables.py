@@ -106,12 +106,12 @@ def inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def csv_text(rows: Iterable[Sequence[object]]) -> str:
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     """None becomes an empty cell."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
-    return text.getvalue()
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    files.write_bytes(path, csv_text([header, *rows]).encode(errors="backslashreplace"))
+    files.write_bytes(path, csv_bytes([header, *rows]))

@@ -87,3 +87,28 @@ def scene(cues, seconds, rate=16000, *, seed=7):
         sound = plane_wave(azimuth_deg, length_s, rate, seed=500 + number, band_hz=BANDS_HZ[name])
         audio[round(start_s * rate) :][: len(sound)] += sound
     return audio
+
+
+def two_ears(azimuth_deg, seconds, rate=16000, *, seed=0):
+    """Noise with Woodworth's delay, and up to 8 dB of level difference, on (left, right)."""
+    side = np.arcsin(np.sin(np.radians(azimuth_deg)))
+    width_m = 0.0875 * (side + np.sin(side))
+    audio = plane_wave(0, seconds, rate, seed=seed, positions_m=[[width_m, 0, 0], [0, 0, 0]])
+    return audio * np.float32(10 ** (np.sin(side) * np.array([4, -4]) / 20))
+
+
+def write_sofa(path, *, clockwise=False, rate=16000):
+    """Responses every 10°, with `two_ears`'s differences."""
+    import h5py
+
+    azimuths_deg = np.arange(0.0, 360, 10)
+    side = np.arcsin(np.sin(np.radians(azimuths_deg)))[:, None, None]
+    ears = np.array([1, -1])[:, None]
+    delays = 32 - ears * 0.0875 * (side + np.sin(side)) / 343 / 2 * rate
+    responses = np.sinc(np.arange(64) - delays) * np.hanning(64) * 10 ** (ears * np.sin(side) / 5)
+    with h5py.File(path, "w") as file:
+        file["Data.IR"], file["Data.SamplingRate"], file["Data.Delay"] = responses, [rate], [[0, 0]]
+        file["SourcePosition"] = [[-a if clockwise else a, 0, 1.5] for a in azimuths_deg]
+        file["ListenerView"] = [[1.0, 0, 0]]
+        file["ListenerView"].attrs["Type"] = "cartesian"
+    return path

@@ -22,7 +22,7 @@ from sloclas_jax.settings import (
 
 def define_flags(values: flags.FlagValues) -> None:
     settings_flags.define(
-        values, ScoreSettings, without=["array", "channels", "max_gap_s", "frames"]
+        values, ScoreSettings, without=["array", "channels", "yaw", "max_gap_s", "frames"]
     )
     settings_flags.define(values, DataSettings)
     flags.DEFINE_string(

@@ -17,6 +17,7 @@ COMMANDS = {
     "eval": "score a model on labelled clips",
     "table2": "train the three models of the paper's Table 2",
     "score": "find events in long recordings",
+    "live": "listen, and show the heading on a local page",
     "simulate": "render a labelled corpus",
 }
 _HELP = {"-h", "-help", "--help"}
@@ -58,7 +59,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         print(_command_help(command, values))
         return
     takes_paths = getattr(command, "TAKES_PATHS", False)
-    paths = values(list(arguments), known_only=takes_paths)[1:]
+    paths = values(list(arguments), known_only=getattr(command, "TAKES_OTHER_FLAGS", False))[1:]
     _keep_compiled_code()
     if takes_paths:
         command.run(values, paths)

@@ -15,7 +15,7 @@ from sloclas_jax.cli import flags as settings_flags
 from sloclas_jax.errors import require
 from sloclas_jax.settings import FilterSettings, OutputSettings, ScoreSettings
 
-TAKES_PATHS = True
+TAKES_PATHS = TAKES_OTHER_FLAGS = True
 _FAILURES_SHOWN = 10
 _LOW_TOP_HZ = 7000
 
@@ -47,6 +47,7 @@ def run(values: flags.FlagValues, arguments: Sequence[str]) -> None:
     if values.runner:
         runner = functools.partial(beam.score_on_beam, runner=values.runner, options=options)
     recordings, chosen = inputs.find_inputs(paths), method.load_method(settings, filter)
+    require(len(recordings) == 1 or not settings.yaw, "--yaw belongs to one recording; give one")
     print(f"Scoring {len(recordings)} file(s) with {chosen.name}. The frame is {chosen.frame}.")
     if (top_hz := chosen.steering.centres_hz[-1]) < _LOW_TOP_HZ:
         print(f"Only sounds under {top_hz / 1000:.1f} kHz are found, given this array and rate.")

@@ -19,7 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", "runs/table2", "Holds the three runs.", flag_values=values)
     settings_flags.define(values, DataSettings)
     settings_flags.define(
-        values, TrainSettings, without=["doa_weight", "model", "init_from", "noise"]
+        values, TrainSettings, without=["doa_weight", "model", "init_from", "noise", "output"]
     )
 
 

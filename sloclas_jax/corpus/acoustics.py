@@ -8,63 +8,110 @@ from pathlib import Path
 
 import numpy as np
 
+from sloclas_jax import heads
 from sloclas_jax.audio.channels import ChannelRule
 from sloclas_jax.audio.resampling import resample
 from sloclas_jax.audio.samples import Audio, as_float
 from sloclas_jax.corpus.folder import LABELS, open_folder
 from sloclas_jax.corpus.rooms import make_rooms
 from sloclas_jax.errors import require
-from sloclas_jax.geometry import MicArray, array_of_channels, load_array
+from sloclas_jax.geometry import HEAD, MicArray, array_of_channels, load_array
 from sloclas_jax.settings import SimulateSettings
 
 _DEFAULT_RATE_HZ = 48_000
 _GRID_DEG = tuple(float(azimuth) for azimuth in range(0, 360, 5))
 
+# Gives `(microphones, taps)` for an azimuth and a room's number.
+Response = Callable[[float, int], np.ndarray]
+
 
 @dataclasses.dataclass(frozen=True)
 class Acoustics:
-    """`response(azimuth_deg, room)` is `(microphones, taps)`. `stamp` identifies measured ones."""
+    """`ring_deg` are the azimuths that it has by default. `stamp` identifies measured responses."""
 
     sample_rate: int
     array: MicArray | None
-    azimuths_deg: tuple[float, ...]
-    response: Callable[[float, int], np.ndarray]
+    ring_deg: tuple[float, ...]
+    response: Response
     stamp: str = ""
 
 
-def open_acoustics(settings: SimulateSettings) -> Acoustics:
-    acoustics = (
-        _measured(Path(settings.responses), settings)
-        if settings.responses
-        else _simulated(settings)
-    )
-    if settings.azimuths_deg:
-        azimuths = tuple(dict.fromkeys(azimuth % 360 for azimuth in settings.azimuths_deg))
-        return dataclasses.replace(acoustics, azimuths_deg=azimuths)
-    return acoustics
+def open_acoustics(settings: SimulateSettings, array: MicArray | None = None) -> Acoustics:
+    """`array` stands in for the one that the settings name."""
+    if heads.is_sofa(settings.responses):
+        dry = _measured_head(Path(str(settings.responses)), settings)
+    elif settings.responses:
+        dry = _measured(Path(settings.responses), settings)
+    else:
+        require(
+            not heads.is_sofa(settings.array), "to simulate a SOFA file, give it as --responses"
+        )
+        array = array or load_array(settings.array or "respeaker_v2")
+        rate = settings.sample_rate or _DEFAULT_RATE_HZ
+        if not array.is_head:
+            return _in_open_air(array, rate, settings)
+        dry = Acoustics(rate, HEAD, _GRID_DEG, lambda at, _: heads.sphere_response(at, rate))
+    return _in_rooms(dry, settings)
 
 
-def _simulated(settings: SimulateSettings) -> Acoustics:
-    array = load_array(settings.array or "respeaker_v2")
-    sample_rate = settings.sample_rate or _DEFAULT_RATE_HZ
-    rooms = make_rooms(settings, array)
-
-    @functools.cache
-    def compute(azimuth_deg: float, room: int) -> np.ndarray:
-        return rooms[room].response(array, azimuth_deg, sample_rate)
-
-    # pyroomacoustics uses every core itself; the lock keeps two threads off one response.
-    lock = threading.Lock()
+def _once(compute: Response) -> Response:
+    """pyroomacoustics uses every core itself; the lock keeps two threads off one response."""
+    cached, lock = functools.cache(compute), threading.Lock()
 
     def response(azimuth_deg: float, room: int) -> np.ndarray:
         with lock:
-            return compute(azimuth_deg, room)
+            return cached(azimuth_deg, room)
 
+    return response
+
+
+def _in_open_air(array: MicArray, sample_rate: int, settings: SimulateSettings) -> Acoustics:
+    """Microphones with no body between them."""
+    rooms = make_rooms(settings, array)
+    response = _once(lambda at, room: rooms[room].response(array, at, sample_rate))
     return Acoustics(sample_rate, array, _GRID_DEG, response)
 
 
+def _in_rooms(dry: Acoustics, settings: SimulateSettings) -> Acoustics:
+    """Adds the echoes of the settings' rooms, each heard through the response nearest to it."""
+    require(not settings.elevation_deg, "--elevation_deg goes with neither a head nor --responses")
+    if not settings.rt60_s and settings.rooms == 1:
+        return dataclasses.replace(dry, response=_once(dry.response))
+    rooms = [
+        dataclasses.replace(r, elevation_deg=0) for r in make_rooms(settings, dry.array or HEAD)
+    ]
+    ring = {at: dry.response(at, 0) for at in dry.ring_deg[:: len(dry.ring_deg) // 30 or 1]}
+
+    def response(azimuth_deg: float, room: int) -> np.ndarray:
+        direct = dry.response(azimuth_deg, 0)
+        return rooms[room].reverberate(direct, ring, azimuth_deg, dry.sample_rate)
+
+    return dataclasses.replace(dry, response=_once(response))
+
+
+def _measured_head(path: Path, settings: SimulateSettings) -> Acoustics:
+    require(not settings.channels, f"{path}: a head has two ears, so drop --channels")
+    head = heads.read_sofa(path)
+    head = head.flipped() if settings.flip_azimuths else head
+    require(
+        not head.is_reversed,
+        f"{path}: its azimuths run against its level differences, so a source labelled left would"
+        f" be on the right; {'drop' if settings.flip_azimuths else 'add'} --flip_azimuths",
+    )
+    rate = settings.sample_rate or head.sample_rate
+
+    def response(azimuth_deg: float, room: int) -> np.ndarray:
+        return resample(Audio(head.response(azimuth_deg).T, head.sample_rate), rate).T
+
+    ring_deg = tuple(filter(head.covers, _GRID_DEG)) or tuple(head.azimuths_deg.tolist())
+    return Acoustics(rate, HEAD, ring_deg, response, head.digest)
+
+
 def _measured(folder: Path, settings: SimulateSettings) -> Acoustics:
-    require((folder / LABELS).is_file(), f"{folder}: --responses needs a folder with {LABELS}")
+    require(
+        (folder / LABELS).is_file(),
+        f"{folder}: --responses needs a SOFA file, or a folder with {LABELS}",
+    )
     measured = open_folder(folder / LABELS)
     first = measured.read(measured.clips[0].path)
     sample_rate = settings.sample_rate or first.sample_rate

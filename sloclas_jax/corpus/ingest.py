@@ -8,8 +8,9 @@ import tqdm
 
 from sloclas_jax import parallel
 from sloclas_jax.audio.channels import ChannelRule
+from sloclas_jax.audio.health import dc_offset
 from sloclas_jax.audio.resampling import resample
-from sloclas_jax.audio.samples import Audio
+from sloclas_jax.audio.samples import Audio, as_float
 from sloclas_jax.corpus.clips import Clip, Corpus, digest_of_samples
 
 
@@ -29,6 +30,8 @@ def read_clip(corpus: Corpus, clip: Clip, intake: Intake) -> tuple[np.ndarray, s
     channels = intake.channels.choose(samples.shape[1], f"{corpus.name}: {clip.path}")
     if channels != tuple(range(samples.shape[1])):
         samples = samples[:, channels]
+    if (offset := dc_offset(samples, sample_rate)) is not None:
+        samples = as_float(samples) - offset
     resampled = resample(Audio(samples, sample_rate), intake.sample_rate)
     # A clip of a few samples can resample to none, but every clip needs a segment.
     return (resampled if len(resampled) else samples[:1]), digest

@@ -13,7 +13,7 @@ from sloclas_jax.corpus.noise import COLOURS, coloured_spectrum, looped
 from sloclas_jax.corpus.recorded_noise import read_noise
 from sloclas_jax.corpus.simulation import rms
 from sloclas_jax.errors import InputError
-from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
+from sloclas_jax.geometry import MicArray
 from sloclas_jax.settings import SimulateSettings
 
 # Gives `(samples, microphones)` of a given length.
@@ -34,11 +34,13 @@ def _plane_waves(colour: str, array: MicArray, sample_rate: int) -> NoiseSource:
 
     def draw(length: int, random: Generator) -> np.ndarray:
         spectrum, size = coloured_spectrum(colour, length, sample_rate, random)
-        towards = unit_vectors(random.choice(SimulateSettings.noise_azimuths_deg))
-        leads_s = np.array(array.positions_m) @ towards / SPEED_OF_SOUND_M_S
-        turns = np.outer(np.fft.rfftfreq(size, 1 / sample_rate), leads_s)
-        shifted = spectrum[:, None] * np.exp(2j * np.pi * turns).astype(np.complex64)
-        return np.fft.irfft(shifted, size, axis=0)[:length]
+        azimuth_deg = random.choice(SimulateSettings.noise_azimuths_deg, 1)
+        # The first pairs are those of microphone 0 with each of the others.
+        lags = array.phases(np.fft.rfftfreq(size, 1 / sample_rate), azimuth_deg)[
+            0, : len(array) - 1
+        ]
+        shifted = spectrum * np.exp(-1j * np.pad(lags, ((1, 0), (0, 0))))
+        return np.fft.irfft(shifted, size).T[:length]
 
     return draw
 

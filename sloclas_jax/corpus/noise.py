@@ -54,7 +54,7 @@ class Noise:
         noise = np.sum(
             [
                 scipy.signal.oaconvolve(
-                    self._mono(length + path.shape[1] - 1, random)[None], path, "valid", axes=1
+                    self.mono(length + path.shape[1] - 1, random)[None], path, "valid", axes=1
                 )
                 for path in paths
             ],
@@ -62,7 +62,7 @@ class Noise:
         )
         return noise / (np.sqrt(np.mean(noise**2)) + 1e-20)
 
-    def _mono(self, length: int, random: Generator) -> np.ndarray:
+    def mono(self, length: int, random: Generator) -> np.ndarray:
         if self._recordings:
             return looped(self._recordings, length, random)
         spectrum, size = coloured_spectrum(self._name, length, self._acoustics.sample_rate, random)

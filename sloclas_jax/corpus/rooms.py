@@ -1,12 +1,15 @@
 """Shoebox rooms, rendered by pyroomacoustics' image method."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import scipy.fft
 from numpy.random import Generator
 
 from sloclas_jax.errors import InputError, require
-from sloclas_jax.geometry import MicArray, unit_vectors
+from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, angular_error_deg, unit_vectors
 from sloclas_jax.settings import SimulateSettings
 
 # Off the middle, where the images of opposite walls would arrive together.
@@ -14,6 +17,7 @@ _PLACE = (0.52, 0.485, 0.45)
 _CLEARANCE_M = 0.02
 # The image count grows with the cube of the order, and later images are 30 dB down or more.
 _MAX_ORDER = 80
+_LOWEST_HZ = 20.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +31,13 @@ class Room:
     place: tuple[float, ...] = _PLACE
     turn_deg: float = 0.0
 
-    def _in_room(self, points_m: np.ndarray) -> np.ndarray:
+    @property
+    def _rotation(self) -> np.ndarray:
         cos, sin, _ = unit_vectors(self.turn_deg)
-        rotation = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-        return points_m @ rotation + np.multiply(self.size_m, self.place)
+        return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+    def _in_room(self, points_m: np.ndarray) -> np.ndarray:
+        return points_m @ self._rotation + np.multiply(self.size_m, self.place)
 
     def _microphones(self, array: MicArray) -> np.ndarray:
         return self._in_room(np.array(array.positions_m) - np.mean(array.positions_m, axis=0))
@@ -44,6 +51,55 @@ class Room:
 
     def response(self, array: MicArray, azimuth_deg: float, sample_rate: int) -> np.ndarray:
         """`(microphones, taps)`."""
+        room = self._shoebox(self._microphones(array), azimuth_deg, sample_rate)
+        room.compute_rir()
+        taps = min(len(response) for (response,) in room.rir)
+        return np.array([response[:taps] for (response,) in room.rir], np.float32)
+
+    def reverberate(
+        self,
+        direct: np.ndarray,
+        ring: Mapping[float, np.ndarray],
+        azimuth_deg: float,
+        sample_rate: int,
+    ) -> np.ndarray:
+        """A direct response, and then each echo through the nearest of a ring of responses.
+
+        A ring has no elevations. An echo takes the azimuth that is as far to the side as it is,
+        which keeps its delay between two ears.
+        """
+        if not self.rt60_s:
+            return direct
+        centre = self._in_room(np.zeros((1, 3)))
+        room = self._shoebox(centre, azimuth_deg, sample_rate)
+        room.image_source_model()
+        (source,) = room.sources
+        offsets, echoes = (source.images.T - centre) @ self._rotation.T, source.orders > 0
+        (x, y, _), distance_m = offsets[echoes].T, np.linalg.norm(offsets[echoes], axis=1)
+        side_deg = np.degrees(np.arcsin(y / distance_m))
+        # A ring with only a front half also serves for the back.
+        degrees, ring_deg = np.arange(360)[:, None], np.array(list(ring))
+        errors = angular_error_deg(degrees, ring_deg), angular_error_deg(180 - degrees, ring_deg)
+        nearest = np.minimum(errors[0], errors[1] + 15).argmin(axis=1)
+        nearest = nearest[np.rint(np.where(x >= 0, side_deg, 180 - side_deg)).astype(int) % 360]
+
+        delays = np.rint((distance_m - self.distance_m) / SPEED_OF_SOUND_M_S * sample_rate)
+        taps = min(int(delays.max()), round(self.rt60_s * sample_rate)) + 1
+        gains = source.damping[0, echoes] * self.distance_m / distance_m * (delays < taps)
+        places = nearest * taps + delays.clip(0, taps - 1).astype(int)
+        trains = np.bincount(places, gains, len(ring) * taps).reshape(len(ring), 1, taps)
+        length = taps + direct.shape[1]
+        size = scipy.fft.next_fast_len(length, real=True)
+        spectra = (
+            scipy.fft.rfft(np.float32(train), size) * scipy.fft.rfft(response, size)
+            for train, response in zip(trains, ring.values(), strict=True)
+        )
+        # Images are all of one sign, and would pile up at the lowest frequencies.
+        high_pass = 1 - 1 / (1 + 1j * np.fft.rfftfreq(size, 1 / sample_rate) / _LOWEST_HZ)
+        wet = scipy.fft.irfft(sum(spectra) * high_pass**2 + scipy.fft.rfft(direct, size), size)
+        return wet[:, :length].astype(np.float32)
+
+    def _shoebox(self, microphones_m: np.ndarray, azimuth_deg: float, sample_rate: int) -> Any:
         import pyroomacoustics as pra  # Here, since it is slow and measured responses need none.
 
         try:
@@ -59,10 +115,8 @@ class Room:
             self.size_m, sample_rate, materials=materials, max_order=min(order, _MAX_ORDER)
         )
         room.add_source(self._sources(azimuth_deg))
-        room.add_microphone_array(self._microphones(array).T)
-        room.compute_rir()
-        taps = min(len(response) for (response,) in room.rir)
-        return np.array([response[:taps] for (response,) in room.rir], np.float32)
+        room.add_microphone_array(microphones_m.T)
+        return room
 
 
 def make_rooms(settings: SimulateSettings, array: MicArray) -> list[Room]:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -42,13 +42,36 @@ def render_scene(studio: Studio, number: int, order: Iterator[int]) -> Scene:
     settings, random = studio.settings, studio.random(_SCENE, number)
     assert settings.scene_s is not None
     length = round(settings.scene_s * studio.acoustics.sample_rate)
-    shape = (len(studio.acoustics.response(studio.acoustics.azimuths_deg[0], 0)), length)
+    shape = (len(studio.acoustics.response(studio.choices_deg[0], 0)), length)
     mix = studio.hiss(shape, random)
-    if studio.noise:
+    if studio.noise and settings.yaw_deg and not settings.diffuse:
+        from_deg = random.choice(settings.noise_azimuths_deg)
+        noise = _play_turning(studio, studio.noise.mono(length, random), 0, from_deg)
+        _add(mix, 0, noise / rms(noise))
+    elif studio.noise:
         mix += studio.noise.draw(length, random)
     add = _add_still_sources if settings.motion == "still" else _add_moving_source
     track, cues = add(studio, mix, order, random)
+    if settings.yaw_deg:
+        track = track.at(np.arange(0, settings.scene_s + tracks.STEP_S, tracks.STEP_S))
+        track = track._replace(head_yaw_deg=_yaw_deg(studio, track.time_s).round(3))
     return Scene(studio.record(mix), track, cues)
+
+
+def _yaw_deg(studio: Studio, time_s: np.ndarray) -> np.ndarray:
+    return tracks.swing_deg(time_s, studio.settings.yaw_deg, studio.settings.yaw_period_s)
+
+
+def _play_turning(studio: Studio, dry: np.ndarray, start: int, azimuth_deg: Any) -> np.ndarray:
+    """A sound from one azimuth, or from one for each sample, as the head hears it from `start`."""
+    time_s = (start + np.arange(len(dry))) / studio.acoustics.sample_rate
+    ring_deg = tuple({*studio.acoustics.ring_deg, *studio.choices_deg})
+    fades = _cross_fades(dry, azimuth_deg - _yaw_deg(studio, time_s), ring_deg)
+    microphones, taps = studio.acoustics.response(studio.choices_deg[0], 0).shape
+    wet = np.zeros((microphones, len(dry) + taps), np.float32)
+    for place, part in parallel.ordered_map(lambda f: (f[0], studio.play(f[1], f[2])), fades):
+        _add(wet, place, part)
+    return wet
 
 
 def _level(studio: Studio, random: Generator) -> float:
@@ -71,7 +94,11 @@ def _add_still_sources(
         dry = studio.dry(sound)[:usable]
         start = round((index + _MARGIN) * turn + random.uniform(0, usable - len(dry)))
         azimuth_deg = float(random.choice(studio.azimuths_deg(sound)))
-        wet = studio.play(dry, azimuth_deg)[:, studio.arrival(azimuth_deg) :]
+        if studio.settings.yaw_deg:
+            wet = _play_turning(studio, dry, start, azimuth_deg)
+        else:
+            wet = studio.play(dry, azimuth_deg)
+        wet = wet[:, studio.arrival(azimuth_deg) :]
         _add(mix, start, wet * (_level(studio, random) / rms(wet[:, : len(dry)])))
         cues.append(Cue(sound, start / rate, (start + len(dry)) / rate, azimuth_deg))
     # Each azimuth holds for its whole turn.
@@ -96,10 +123,7 @@ def _add_moving_source(
     else:
         track, distances_m = tracks.walk(length / rate, settings.distance_m, random)
         dry /= np.interp(time_s, track.time_s, distances_m)
-    wet = np.zeros_like(mix)
-    fades = _cross_fades(dry, track.at(time_s).azimuth_deg, studio.acoustics.azimuths_deg)
-    for start, part in parallel.ordered_map(lambda f: (f[0], studio.play(f[1], f[2])), fades):
-        _add(wet, start, part)
+    wet = _play_turning(studio, dry, 0, track.at(time_s).azimuth_deg)[:, :length]
     mix += wet * (_level(studio, random) / rms(wet))
     return track, cues
 
@@ -109,12 +133,12 @@ def _cross_fades(
 ) -> Iterator[tuple[int, np.ndarray, float]]:
     """Shares a moving sound between the two nearest responses: a start, a piece and its azimuth."""
     ring = np.array([*sorted(grid_deg), min(grid_deg) + 360])
-    require(
-        np.diff(ring).max() <= _WIDEST_FADE_DEG,
-        f"a moving source needs a response at least every {_WIDEST_FADE_DEG}° round the circle",
-    )
     place = np.interp((azimuth_deg - ring[0]) % 360 + ring[0], ring, np.arange(len(ring)))
     below = np.minimum(place.astype(int), len(ring) - 2)
+    require(
+        np.diff(ring)[below].max() <= _WIDEST_FADE_DEG,
+        f"a moving source or head needs a response every {_WIDEST_FADE_DEG}° or less on its way",
+    )
     edges = [0, *(np.flatnonzero(np.diff(below)) + 1).tolist(), len(dry)]
     for start, stop in itertools.pairwise(edges):
         share = (place[start:stop] - below[start]).astype(np.float32)
@@ -122,10 +146,13 @@ def _cross_fades(
         yield start, dry[start:stop] * share, sorted(grid_deg)[(below[start] + 1) % len(grid_deg)]
 
 
+def shuffled_sounds(studio: Studio) -> Iterator[int]:
+    return itertools.cycle(studio.random(_ORDER).permutation(len(studio.sounds)).tolist())
+
+
 def write_scenes(studio: Studio, out: Path) -> None:
     """A corpus of scenes with their tracks, and a table of every sound in them."""
-    order = itertools.cycle(studio.random(_ORDER).permutation(len(studio.sounds)).tolist())
-    clips, played = [], []
+    order, clips, played = shuffled_sounds(studio), [], []
     for number in range(studio.settings.scenes):
         scene = render_scene(studio, number, order)
         path, track = f"scene{number:03d}.wav", f"tracks/scene{number:03d}.csv"

@@ -15,6 +15,7 @@ from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
 from sloclas_jax.corpus.noise import Noise
 from sloclas_jax.corpus.sounds import Sound, list_sounds, loudest_stretch
 from sloclas_jax.errors import require
+from sloclas_jax.geometry import MicArray
 from sloclas_jax.settings import SimulateSettings
 
 BUILT_IN = SimulateSettings(azimuths_per_sound=12)
@@ -29,13 +30,15 @@ _LENGTH, _AZIMUTHS, _OFFSETS, _HISS, _NOISE = range(5)
 class Studio:
     """Plays sounds to an array, as the settings describe."""
 
-    def __init__(self, settings: SimulateSettings) -> None:
+    def __init__(self, settings: SimulateSettings, array: MicArray | None = None) -> None:
         self.settings = settings
         self.sounds = list_sounds(settings)
         if any(sound.class_name for sound in self.sounds):
             for sound in self.sounds:
                 require(sound.class_name, f"{sound.file}: has no class, though other sounds do")
-        self.acoustics: Acoustics = open_acoustics(settings)
+        self.acoustics: Acoustics = open_acoustics(settings, array)
+        asked = dict.fromkeys(azimuth % 360 for azimuth in settings.azimuths_deg or ())
+        self.choices_deg = tuple(asked) or self.acoustics.ring_deg
         self.noise = Noise(settings.noise, settings, self.acoustics) if settings.noise else None
         self.dry = functools.lru_cache(maxsize=64)(self._dry)
 
@@ -55,11 +58,14 @@ class Studio:
         return loudest_stretch(self.sounds[number].mono(rate), length)
 
     def azimuths_deg(self, number: int) -> list[float]:
-        choices = self.acoustics.azimuths_deg
-        drawn = self.random(_AZIMUTHS, number).permutation(choices)
+        drawn = self.random(_AZIMUTHS, number).permutation(self.choices_deg)
         drawn = np.sort(drawn[: self.settings.azimuths_per_sound])
         if self.settings.off_grid:
-            drawn = (drawn + self.random(_OFFSETS, number).integers(1, 5, len(drawn))) % 360
+            offsets = self.random(_OFFSETS, number).integers(1, 5, len(drawn))
+            # At the end of an arc of responses, the only way is back.
+            ring_deg = self.acoustics.ring_deg
+            ends = np.isin(drawn, ring_deg) & ~np.isin((drawn + 5) % 360, ring_deg)
+            drawn = (drawn + np.where(ends, -offsets, offsets)) % 360
         return drawn.tolist()
 
     def rehearse(self) -> None:

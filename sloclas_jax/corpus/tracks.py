@@ -1,7 +1,7 @@
 """The paths of moving sources: made up, written and read."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +11,7 @@ from sloclas_jax.corpus.folder import read_azimuths
 from sloclas_jax.errors import require
 
 STEP_S = 0.02
+_YAW = "head_yaw_deg"
 # The walker: a person's acceleration and pace, and how often they may stop.
 _WALK_STEP_S, _ACCELERATION_M_S2, _PACE_M_S = 0.1, 0.86, 1.4
 _STOP_EVERY_STEPS, _STOP_CHANCE = 30, 0.2
@@ -31,6 +32,21 @@ class Track(NamedTuple):
 
         yaw_deg = None if self.head_yaw_deg is None else follow(self.head_yaw_deg)
         return Track(time_s, follow(self.azimuth_deg), yaw_deg)
+
+
+class Yaw:
+    """A head's yaw at any time in a recording."""
+
+    def __init__(self, time_s: np.ndarray, yaw_deg: np.ndarray) -> None:
+        self.points = np.array([time_s, np.unwrap(yaw_deg, period=360)])
+
+    def __call__(self, time_s: np.ndarray) -> np.ndarray:
+        return np.interp(time_s, *self.points)
+
+
+def swing_deg(time_s: Any, amplitude_deg: float, period_s: float) -> np.ndarray:
+    """The yaw of a head that looks from side to side."""
+    return amplitude_deg * np.sin(2 * np.pi * time_s / period_s)
 
 
 def sweep(duration_s: float, speed_deg_s: float, random: Generator) -> Track:
@@ -62,12 +78,19 @@ def write_track(path: Path, track: Track) -> None:
     tables.write_table(path, list(columns), np.transpose(list(columns.values())).round(3).tolist())
 
 
-def read_track(path: Path) -> Track:
-    rows = tables.read_table(path, required=["time_s", "azimuth_deg"])
+def _read_times(rows: list[tables.Row]) -> np.ndarray:
     time_s = np.array([row.number("time_s") for row in rows])
     for row, step_s in zip(rows[1:], np.diff(time_s), strict=True):
         require(step_s > 0, f"{row.where}: time_s must rise from line to line")
-    yaw_deg = (
-        np.array(read_azimuths(rows, "head_yaw_deg")) if "head_yaw_deg" in rows[0].cells else None
-    )
-    return Track(time_s, np.array(read_azimuths(rows)), yaw_deg)
+    return time_s
+
+
+def read_track(path: Path) -> Track:
+    rows = tables.read_table(path, required=["time_s", "azimuth_deg"])
+    yaw_deg = np.array(read_azimuths(rows, _YAW)) if _YAW in rows[0].cells else None
+    return Track(_read_times(rows), np.array(read_azimuths(rows)), yaw_deg)
+
+
+def read_yaw(path: Path) -> Yaw:
+    rows = tables.read_table(path, required=["time_s", _YAW])
+    return Yaw(_read_times(rows), np.array(read_azimuths(rows, _YAW)))

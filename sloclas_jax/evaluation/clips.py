@@ -116,6 +116,7 @@ def _score(
         class_index,
         run.classes,
         about,
+        hearing=run.hearing,
         class_probability=probability,
         unknown_score=unknown_score,
     )

@@ -20,4 +20,6 @@ def evaluate_localiser(
     clips = (samples for samples, _ in read_clips(corpus, intake))
     azimuth_deg = np.fromiter(localiser.locate_clips(steering, clips), float)
     about = describe(corpus, split, model=localiser.NAME, frame=localiser.frame_of(array))
-    return Result(corpus.clips, azimuth_deg, None, (), about, fold=array.fold)
+    return Result(
+        corpus.clips, azimuth_deg, None, (), about, array.fold, "head" if array.is_head else "array"
+    )

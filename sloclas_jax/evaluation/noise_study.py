@@ -35,7 +35,7 @@ def study_noise(
         rule = ChannelRule(channels, run.array or corpus.array, run.microphones, run.layout)
         intake, array = (
             Intake(rule, run.audio_features().sample_rate),
-            run.fitted_array or rule.array,
+            run.heard_array or rule.array,
         )
     else:
         rate = feature_rate(corpus.read(corpus.clips[0].path).sample_rate)
@@ -60,7 +60,7 @@ def _measure(
         yield (
             run.settings.model,
             metrics.paper_metrics(
-                *decode(run, outputs), examples.azimuth_deg, examples.class_index
+                *decode(run, outputs), examples.azimuth_deg, examples.class_index, run.hearing
             ),
         )
     if array:

@@ -16,6 +16,7 @@ _AZIMUTH_BIN_DEG = 5
 _CURVES = {
     "doa_accuracy": ("Direction: within 5° (%)", 100),
     "mae_deg": ("Direction: mean error (°)", 1),
+    "side_accuracy": ("Left or right (%)", 100),
     "class_accuracy": ("Class accuracy (%)", 100),
 }
 Lines = Mapping[str, dict[str, list[float]]]
@@ -68,7 +69,7 @@ def _in_noise(study: dict[str, Any] | None) -> Iterator[pages.Section]:
 
 
 def _by_azimuth(result: Result) -> Iterator[pages.Section]:
-    if result.azimuth_deg is None:
+    if result.azimuth_deg is None or result.hearing == "sides":
         return
     truth = result.true_azimuth_deg
     errors = angular_error_deg(result.azimuth_deg, truth)
@@ -85,7 +86,7 @@ def _by_azimuth(result: Result) -> Iterator[pages.Section]:
 def _by_class(result: Result) -> Iterator[pages.Section]:
     names = np.array([clip.class_name or "" for clip in result.clips])
     true_azimuth_deg, true_class = result.true_azimuth_deg, result.true_class_index
-    rows = []
+    rows, titles = [], list(dict(headline(result.paper_metrics())))
     for name in filter(None, np.unique(names).tolist()):
         chosen = names == name
         azimuth_deg, class_index = (
@@ -93,10 +94,10 @@ def _by_class(result: Result) -> Iterator[pages.Section]:
             for values in (result.azimuth_deg, result.class_index)
         )
         values = metrics.paper_metrics(
-            azimuth_deg, class_index, true_azimuth_deg[chosen], true_class[chosen]
+            azimuth_deg, class_index, true_azimuth_deg[chosen], true_class[chosen], result.hearing
         )
-        titles, cells = zip(*headline(values), strict=True)
-        rows.append([name, chosen.sum(), *cells])
+        cells = dict(headline(values))
+        rows.append([name, chosen.sum(), *(cells.get(title, "n/a") for title in titles)])
     if rows:
         yield pages.Section("Error by class", header=["Class", "Clips", *titles], rows=rows)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sloclas_jax import files, metrics, tables
 from sloclas_jax.corpus.clips import Clip, Corpus
+from sloclas_jax.runs import PART_CIRCLE
 
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
@@ -25,6 +26,7 @@ class Result:
     classes: tuple[str, ...]
     about: dict[str, Any]
     fold: Callable[[np.ndarray], np.ndarray] = np.asarray
+    hearing: metrics.Hearing = "array"
     class_probability: np.ndarray | None = None
     unknown_score: np.ndarray | None = None
 
@@ -41,7 +43,11 @@ class Result:
 
     def paper_metrics(self) -> dict[str, float | None]:
         return metrics.paper_metrics(
-            self.azimuth_deg, self.class_index, self.true_azimuth_deg, self.true_class_index
+            self.azimuth_deg,
+            self.class_index,
+            self.true_azimuth_deg,
+            self.true_class_index,
+            self.hearing,
         )
 
     def _confidence_metrics(self) -> dict[str, float | None]:
@@ -59,7 +65,6 @@ class Result:
         return {
             "clips": len(self.clips),
             **self.paper_metrics(),
-            "side_accuracy": None,
             **self._confidence_metrics(),
             "clips_of_known_class": None if self.class_index is None else int(known.sum()),
             **self.about,
@@ -103,12 +108,14 @@ def describe(corpus: Corpus, split: str, *, model: str, frame: str) -> dict[str,
 
 
 def headline(values: dict[str, Any]) -> list[tuple[str, str]]:
-    """The paper's three metrics, named and formatted."""
+    """The paper's three metrics, named and formatted; and a head's fourth."""
     forms = [
         ("Mean error", "mae_deg", "{:.2f}°"),
         ("Within 5°", "doa_accuracy", "{:.2%}"),
         ("Class accuracy", "class_accuracy", "{:.2%}"),
     ]
+    if values.get("side_accuracy") is not None:
+        forms.append(("Left or right", "side_accuracy", "{:.2%}"))
     return [
         (name, "n/a" if values[k] is None else form.format(values[k])) for name, k, form in forms
     ]
@@ -121,6 +128,8 @@ def remarks(values: dict[str, Any]) -> list[str]:
         said.append("The clips are simulated. These are not results on SLoClas.")
     if "folded" in values["frame"]:
         said.append(f"Labels and answers are compared in one frame: {values['frame']}.")
+    if PART_CIRCLE in values["frame"]:
+        said.append(f"The run knows only part of the circle. Its frame is {values['frame']}.")
     if not clips:
         return [*said, "The split keeps no test part. Score other clips with eval --corpus."]
     if values["clips_trained_on"] is not None:

@@ -30,10 +30,10 @@ COLUMNS = (
 def write_table2(out: Path, measured: list[dict[str, Any]], histories: list[History]) -> str:
     """Writes the table and Figure 4 from each column's metrics and history; gives it as text."""
     header = ["", *(column.title for column in COLUMNS)]
-    rows = [[name] for name, _ in headline(measured[0])]
+    rows = [[name] for name, _ in headline(COLUMNS[0].paper)]
     for column, values in zip(COLUMNS, measured, strict=True):
         for row, (_, ours), (_, theirs) in zip(
-            rows, headline(values), headline(column.paper), strict=True
+            rows, headline(values)[:3], headline(column.paper), strict=True
         ):
             row.append("n/a" if theirs == "n/a" else f"{ours} (paper: {theirs})")
     last = measured[-1]

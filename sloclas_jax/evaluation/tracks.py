@@ -1,6 +1,7 @@
 """Moving sources: raw estimates, the moving average, the filter and the smoother against tracks."""
 
 import collections
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -46,6 +47,8 @@ class Followed(NamedTuple):
     active: np.ndarray
     time_s: np.ndarray
     truth_deg: np.ndarray
+    unfolded_deg: np.ndarray
+    yaw_deg: np.ndarray
     estimates_deg: np.ndarray
     beliefs: np.ndarray | None
 
@@ -109,7 +112,12 @@ def _follow(method: Method, batch: Sequence[Observed], plotted: int) -> Iterator
             [raw_deg, headings.moving_average_deg(raw_deg, each.active), *tracked_deg]
         )
         shown = filtered[index, : min(count, _PLOTTED_STEPS)].copy() if index < plotted else None
-        truth = each.truth.time_s, fold(each.truth.azimuth_deg)
+        truth = (
+            each.truth.time_s,
+            fold(each.truth.azimuth_deg),
+            each.truth.azimuth_deg,
+            each.yaw_deg,
+        )
         yield Followed(each.clip, each.active, *truth, fold(estimates_deg), shown)
 
 
@@ -151,14 +159,28 @@ def evaluate_tracks(method: Method, corpus: Corpus, *, split: str, out: Path) ->
         name: metrics.direction_metrics(estimate_deg, truth_deg)
         for name, estimate_deg in zip(METHODS, estimates_deg, strict=True)
     }
+    side_accuracy = None
+    if method.steering.array.is_head:
+        yaw_deg = np.concatenate([each.yaw_deg for each in followed])[active]
+        unfolded_deg = np.concatenate([each.unfolded_deg for each in followed])[active]
+        for name, estimate_deg in zip(METHODS, estimates_deg, strict=True):
+            errors = metrics.front_back_errors(estimate_deg - yaw_deg, unfolded_deg - yaw_deg)
+            tracking[name]["front_back_errors"] = errors
+        filtered_deg = estimates_deg[METHODS.index("filter")]
+        side_accuracy = metrics.side_accuracy(
+            (filtered_deg - yaw_deg) % 360, (truth_deg - yaw_deg) % 360
+        )
+    turning = any(each.yaw_deg.any() for each in followed)
+    frame = dataclasses.replace(method, yaw=np.zeros_like).frame if turning else method.frame
     values: dict[str, Any] = {
         "clips": len(followed),
         **tracking["filter"],
-        **dict.fromkeys(["class_accuracy", "side_accuracy", "clips_of_known_class"]),
+        "side_accuracy": side_accuracy,
+        **dict.fromkeys(["class_accuracy", "clips_of_known_class"]),
         "segments": len(active),
         "active_segments": int(active.sum()),
         "tracking": tracking,
-        **results.describe(corpus, split, model=method.name, frame=method.frame),
+        **results.describe(corpus, split, model=method.name, frame=frame),
     }
     files.write_json(out / results.METRICS, values)
     tables.write_table(
@@ -171,6 +193,9 @@ def evaluate_tracks(method: Method, corpus: Corpus, *, split: str, out: Path) ->
         f" {active.mean():.0%} of segments that are active."
     )
     cells = {n: results.headline({**m, "class_accuracy": None})[:2] for n, m in tracking.items()}
+    for name, measured in tracking.items():
+        if (errors := measured.get("front_back_errors")) is not None:
+            cells[name].append(("Front-back", f"{errors:.2%}"))
     rows = [[name.replace("_", " "), *(cell for _, cell in row)] for name, row in cells.items()]
     table = pages.Section("Tracking", header=["", *(title for title, _ in cells["raw"])], rows=rows)
     page = pages.render_page(
@@ -180,7 +205,10 @@ def evaluate_tracks(method: Method, corpus: Corpus, *, split: str, out: Path) ->
         sections=[table, *(section for each in followed for section in _plot(each))],
     )
     files.write_bytes(out / REPORT, page)
-    lines = ["  {:16}{:>12}{:>12}".format(*row) for row in [table.header, *rows]]
+    lines = [
+        f"  {name:16}" + "".join(f"{cell:>12}" for cell in row)
+        for name, *row in [table.header, *rows]
+    ]
     return "\n".join([subtitle, *results.remarks(values), *lines, f"Report: {out / REPORT}"])
 
 

@@ -15,10 +15,12 @@ SILENCE = 1e-30
 
 
 class Bands(NamedTuple):
-    """`(segments, bands)` of power, and `(segments, 2 * pairs, bands)` of coherence."""
+    """For each segment: each band's power, `(2 * pairs, bands)` of coherence, and each channel's
+    power."""
 
     power: jax.Array
     coherence: jax.Array
+    levels: jax.Array
 
     @classmethod
     def from_sums(cls, power: jax.Array, real: jax.Array, imag: jax.Array) -> "Bands":
@@ -27,7 +29,7 @@ class Bands(NamedTuple):
         scale = jax.lax.rsqrt(power + SILENCE)
         scale = scale[first] * scale[second]
         coherence = jax.numpy.concatenate([real * scale, imag * scale])
-        return cls(power.mean(axis=0), coherence.swapaxes(0, 1))
+        return cls(power.mean(axis=0), coherence.swapaxes(0, 1), power.sum(axis=-1).T)
 
 
 class Grid(NamedTuple):

@@ -85,5 +85,11 @@ def correlate(spectra: Spectra, settings: FeatureSettings) -> jax.Array:
     return jnp.concatenate([(even + odd)[..., :0:-1], even - odd], axis=-1).swapaxes(0, 1)
 
 
+def peak_lags(gcc: np.ndarray) -> np.ndarray:
+    """Where each correlation peaks, to a fraction of a sample."""
+    fine, lags = 16, gcc.shape[-1]
+    return np.fft.irfft(np.fft.rfft(gcc), fine * lags).argmax(axis=-1) / fine - lags // 2
+
+
 def gcc_kernel(chunk: jax.Array, settings: FeatureSettings) -> jax.Array:
     return correlate(segment_spectra(chunk, settings), settings)

@@ -13,7 +13,7 @@ from sloclas_jax.errors import require
 from sloclas_jax.features.bands import Bands, Grid, make_grid, upsampling
 from sloclas_jax.features.framing import EXACT, Spectra
 from sloclas_jax.features.gcc import cross_spectra
-from sloclas_jax.geometry import AZIMUTH_BINS, SPEED_OF_SOUND_M_S, MicArray, unit_vectors
+from sloclas_jax.geometry import AZIMUTH_BINS, MicArray
 from sloclas_jax.settings import FeatureSettings
 
 MAX_MICROPHONES = 24
@@ -75,24 +75,21 @@ class Steering:
         The response varies round the circle no faster than the top band's phase does across the
         array, so a coarse ring of azimuths holds all of it.
         """
-        positions = np.array(self.array.positions_m)
-        first, second = np.triu_indices(len(positions), 1)
         elevations = np.array(_ELEVATIONS_DEG)
-        if np.ptp(positions[:, 2]) > 1e-3:
+        if np.ptp(np.array(self.array.positions_m)[:, 2]) > 1e-3:
             elevations = np.union1d(elevations, -elevations)
         if self.array.line_deg is not None:
             elevations = np.zeros(1)
         count = 8 * math.ceil((2 * np.pi * self.array.max_delay(1) * self.centres_hz[-1] + 8) / 4)
-        towards = unit_vectors(np.arange(count) * 360 / count, elevations[:, None])
-        lead_s = np.moveaxis(towards @ (positions[first] - positions[second]).T, -1, 0)
-        turn = 2 * np.pi / SPEED_OF_SOUND_M_S * self.centres_hz[:, None, None]
-        phase = (turn * lead_s[:, None]).astype(np.float32)
+        ring_deg, pairs = np.arange(count) * 360 / count, len(self.diffuse)
+        phases = [self.array.phases(self.centres_hz, ring_deg, up) for up in elevations]
+        phase = np.transpose(phases, (2, 3, 0, 1))
         real, diffuse = np.cos(phase), self.diffuse.astype(np.float32)[..., None, None]
         # Where diffuse sound is hardly coherent, there is nothing to take out.
-        shared = (real * diffuse).sum(axis=0) / ((diffuse**2).sum(axis=0) + 0.002 * len(first))
+        shared = (real * diffuse).sum(axis=0) / ((diffuse**2).sum(axis=0) + 0.002 * pairs)
         waves = np.concatenate([real - shared * diffuse, np.sin(phase)])
         # Two microphones hear a broadside wave much as diffuse sound; do not magnify the rest.
-        return waves / np.sqrt(((waves**2).sum(axis=0) + 1e-3 * len(first)) * len(first))
+        return waves / np.sqrt(((waves**2).sum(axis=0) + 1e-3 * pairs) * pairs)
 
     def measure(self, spectra: Spectra) -> Bands:
         """From `(channels, segments, bins)`."""

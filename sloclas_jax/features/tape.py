@@ -52,9 +52,9 @@ class _Extent(NamedTuple):
 class _Cutter:
     """Takes samples, and gives a block whenever one is full."""
 
-    def __init__(self, settings: FeatureSettings, channels: int) -> None:
+    def __init__(self, settings: FeatureSettings, channels: int, size: int | None) -> None:
         self._settings, self._channels = settings, channels
-        self._size = chunk_segments() * _CHUNKS_PER_BLOCK
+        self._size = size or chunk_segments() * _CHUNKS_PER_BLOCK
         self._buffer = self._allocate()
         self._buffer[: settings.lead] = 0
         self._filled = settings.lead
@@ -75,14 +75,14 @@ class _Cutter:
     def flush(self, *, uniform: bool) -> Iterator[Block]:
         """What is left: in one more full block, or in halves of halves that threads can share."""
         rest, chunk = self._buffer, chunk_segments()
-        rest[
-            self._filled : self._filled + self._settings.span(self._size if uniform else chunk)
-        ] = 0
+        rest[self._filled :][: self._settings.span(self._size if uniform else chunk)] = 0
         while self._extents:
             chunks = -(-self._extents[-1].stop // chunk)
             size = self._size if uniform else chunk << max(chunks.bit_length() - 2, 0)
             yield self._cut(rest, size)
             rest = rest[size * self._settings.hop :]
+            if self._extents and len(rest) < self._settings.span(size if uniform else 1):
+                rest = np.pad(rest, ((0, size * self._settings.hop), (0, 0)))
 
     def _write(self, piece: np.ndarray) -> Iterator[Block]:
         scale = np.float32(1 / full_scale(piece.dtype))
@@ -126,13 +126,15 @@ def cut_blocks(
     channels: int,
     *,
     uniform: bool = False,
+    size: int | None = None,
 ) -> Iterator[Block]:
     """Blocks of tape from recordings, each of which comes as pieces of any size.
 
     The end comes in smaller blocks, so that one short clip does not cost a whole one. But other
     shapes round differently, and `uniform` gives a recording the same bits wherever it lies.
+    A block has `size` rows, or as many as suit the device.
     """
-    cutter = _Cutter(settings, channels)
+    cutter = _Cutter(settings, channels, size)
     for pieces in recordings:
         yield from cutter.add(pieces)
     yield from cutter.flush(uniform=uniform)

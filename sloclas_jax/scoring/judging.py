@@ -14,6 +14,8 @@ from sloclas_jax.scoring.method import Method
 from sloclas_jax.tracking import headings, localiser
 from sloclas_jax.tracking.events import Candidate, Pool
 
+_DOUBTFUL_SHARE = 0.2
+
 
 class Opinion(NamedTuple):
     """Sums over an event's segments, so that the parts of one event add up.
@@ -67,7 +69,7 @@ def consider(method: Method, events: Sequence[Candidate], *, batch: int = 16) ->
         for each in _consult(method, pools[start : start + batch], batch)
     )
     return [
-        Opinion(*pool[:3], *(pool.segments * part for part in own))
+        Opinion(*pool[:3], *(pool.segments[0] * part for part in own))
         for pool, own in zip(pools, logits, strict=True)
     ]
 
@@ -76,11 +78,14 @@ def judge(method: Method, opinions: Sequence[Opinion]) -> list[Verdict]:
     if not opinions:
         return []
     response, weights, segments, *sums = map(np.array, zip(*opinions, strict=True))
-    direction, classes, strangeness = (part / segments for part in sums)
-    scores = method.combine(response, weights, direction)
+    direction, classes, strangeness = (part / segments[:, :1] for part in sums)
+    trusted = segments[:, 1] <= _DOUBTFUL_SHARE * segments[:, 0]
+    scores = method.combine(response, weights, direction, trusted)
     azimuth_deg = method.fold(peak_deg(scores))
     close = headings.near(method.fold(headings.BIN_AZIMUTHS_DEG), azimuth_deg)
     sure = localiser.confidence(localiser.cues(method.steering, response, weights, scores, close))
+    if method.uses_network_direction and not method.run_is_steered:
+        sure *= trusted
     named = (_name(method, *each) for each in zip(classes, strangeness[:, 0], strict=True))
     return list(map(Verdict, azimuth_deg.tolist(), sure.tolist(), *zip(*named, strict=True)))
 

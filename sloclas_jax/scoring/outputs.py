@@ -62,7 +62,7 @@ def write_csv(store: Store, name: str, table: Table) -> None:
         ]
         for row in table.rows
     )
-    store.write(f"{name}.csv", tables.csv_text([table.header, *rows]).encode())
+    store.write(f"{name}.csv", tables.csv_bytes([table.header, *rows]))
 
 
 def _frame_blocks(store: Store, recordings: Sequence[Input]) -> Iterator[tuple[str, bytes]]:
@@ -75,9 +75,9 @@ def _frame_blocks(store: Store, recordings: Sequence[Input]) -> Iterator[tuple[s
 
 def write_frames_csv(store: Store, recordings: Sequence[Input]) -> None:
     with store.writing("frames.csv") as out:
-        out.write(tables.csv_text([_FRAME_COLUMNS]).encode())
+        out.write(tables.csv_bytes([_FRAME_COLUMNS]))
         for name, block in _frame_blocks(store, recordings):
-            prefix = tables.csv_text([[name, ""]]).encode()[:-1]
+            prefix = tables.csv_bytes([[name, ""]])[:-1]
             out.write(prefix + block[:-1].replace(b"\n", b"\n" + prefix) + b"\n")
 
 

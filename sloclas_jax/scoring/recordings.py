@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sloclas_jax.audio import band
+from sloclas_jax.audio import band, health
 from sloclas_jax.audio.resampling import resample_blocks
 from sloclas_jax.errors import InputError
 from sloclas_jax.scoring import judging, scorer
@@ -22,8 +22,7 @@ from sloclas_jax.tracking.events import Candidate
 from sloclas_jax.tracking.frames import Frames, FrameTracker, centre_s
 
 _READ_SAMPLES = 1 << 20
-# Beyond this, a sample's power would overflow.
-_HUGE = 1e12
+_STOCK_EVERY_S = 2
 # Segments that overhang a recording are never active, so an event this near an end reaches it.
 _EDGE_S = 0.2
 
@@ -67,6 +66,7 @@ class Result:
     error: str | None = None
     damage: str | None = None
     no_class: str | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -74,7 +74,13 @@ class Result:
 
     @property
     def message(self) -> str:
-        return self.error or "; ".join(filter(None, [self.damage, self.no_class]))
+        return self.error or "; ".join(filter(None, [self.damage, *self.notes, self.no_class]))
+
+    def finish(self, event: Event, *, at_end: bool = True) -> Event:
+        """The event in the light of all that has been read."""
+        if at_end and event.end_s > self.duration_s - _EDGE_S:
+            event = event._replace(end_s=self.duration_s)
+        return event.without_class() if self.no_class else event
 
 
 class Progress(NamedTuple):
@@ -93,29 +99,39 @@ def read_pieces(
     intake = method.intake
     result.sample_rate = source.sample_rate
     meter = band.Meter() if method.lacking_band(0) else None
+    checkup = health.Checkup(source.sample_rate, channels)
+    pieces = source.blocks(_READ_SAMPLES // source.channels)
+    if channels != tuple(range(source.channels)):
+        pieces = (piece[:, channels] for piece in pieces)
 
-    def picked() -> Iterator[np.ndarray]:
+    def take_stock() -> None:
+        result.damage, result.notes = source.damage or checkup.damage, checkup.notes
+        if meter:
+            result.no_class = method.lacking_band(meter.upper_edge_hz(source.sample_rate))
+
+    def counted() -> Iterator[np.ndarray]:
         samples = 0
-        for piece in source.blocks(_READ_SAMPLES // source.channels):
-            if channels != tuple(range(source.channels)):
-                piece = piece[:, channels]
-            if piece.dtype.kind == "f" and not -_HUGE < piece.min() <= piece.max() < _HUGE:
-                piece = np.where(np.abs(piece) < _HUGE, piece, 0)
-                result.damage = "samples that are NaN or infinite were taken as 0"
+        for piece in checkup.mend(pieces):
             if meter:
                 meter.add(piece)
             samples += len(piece)
+            # A stream has no end to wait for.
+            if samples / source.sample_rate // _STOCK_EVERY_S > result.duration_s // _STOCK_EVERY_S:
+                take_stock()
             result.duration_s = samples / source.sample_rate
             yield piece
 
     yield from resample_blocks(
-        picked(), from_rate=source.sample_rate, to_rate=intake.sample_rate, channels=len(channels)
+        counted(), from_rate=source.sample_rate, to_rate=intake.sample_rate, channels=len(channels)
     )
-    result.damage = source.damage or result.damage
+    take_stock()
     if not result.duration_s:
         raise InputError(f"{source.name}: {result.damage or 'holds no samples'}")
-    if meter:
-        result.no_class = method.lacking_band(meter.upper_edge_hz(source.sample_rate))
+
+
+def event_of(candidate: Candidate, verdict: Verdict) -> Event:
+    start_s, end_s = centre_s(candidate.first), centre_s(candidate.last) + HOP_S / 2
+    return Event(start_s if start_s > _EDGE_S else 0.0, end_s, *verdict)
 
 
 @dataclasses.dataclass
@@ -129,8 +145,7 @@ class _Recording:
     closer: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
     source: Source | None = None
     channels: tuple[int, ...] = ()
-    segments: int = 0
-    symptoms: np.ndarray | int = 0
+    tally: wiring.Tally | None = None
 
     @classmethod
     def open(cls, number: int, opener: Opener, method: Method) -> "_Recording":
@@ -139,7 +154,7 @@ class _Recording:
             source = recording.closer.enter_context(opener())
             recording.method = method.at_rate(source.sample_rate)
             recording.channels = method.intake.channels.choose(source.channels, source.name)
-            recording.source = source
+            recording.source, recording.tally = source, wiring.Tally(recording.channels)
         return recording
 
     def pieces(self) -> Iterator[np.ndarray]:
@@ -159,8 +174,8 @@ class _Recording:
     def advance(self, update: scorer.Update, judged: Iterator[tuple[Opinion, Verdict]]) -> Progress:
         for candidate, each in zip(update.events, judged, strict=False):
             self._keep(candidate, *each)
-        self.segments += len(update.active)
-        self.symptoms += update.symptoms
+        if self.tally:
+            self.tally.add(update.symptoms)
         frames = []
         if update.scores is not None:
             settled = self.tracker.feed(update.scores, update.active, ends=update.ends)
@@ -169,21 +184,19 @@ class _Recording:
         return Progress(self.number, len(update.active) * HOP_S, frames, result)
 
     def _keep(self, candidate: Candidate, opinion: Opinion, verdict: Verdict) -> None:
-        start_s, end_s = centre_s(candidate.first), centre_s(candidate.last) + HOP_S / 2
-        if candidate.open_ended or start_s <= self.method.settings.max_gap_s + _EDGE_S:
+        event = event_of(candidate, verdict)
+        if candidate.open_ended or event.start_s <= self.method.settings.max_gap_s + _EDGE_S:
             self.result.edges[len(self.result.events)] = opinion
-        self.result.events.append(Event(start_s if start_s > _EDGE_S else 0.0, end_s, *verdict))
+        self.result.events.append(event)
 
     def _finish(self) -> Result:
         result = self.result
-        if result.error or not self.source:
+        if result.error or not (self.source and self.tally):
             return Result(error=result.error)
-        if fault := wiring.diagnose(np.divide(self.symptoms, max(self.segments, 1)), self.channels):
+        if fault := self.tally.fatal():
             return Result(error=f"{self.source.name}: {fault}")
-        for index, event in enumerate(result.events):
-            if event.end_s > result.duration_s - _EDGE_S:
-                event = event._replace(end_s=result.duration_s)
-            result.events[index] = event.without_class() if result.no_class else event
+        result.notes += self.tally.notes()
+        result.events = list(map(result.finish, result.events))
         return result
 
 

@@ -5,6 +5,7 @@ take it side by side. `_follow` carries the noise floor and the belief on, so th
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -17,25 +18,27 @@ from sloclas_jax.features import tape
 from sloclas_jax.features.bands import Bands
 from sloclas_jax.features.framing import map_chunks, segment_spectra
 from sloclas_jax.features.steering import Steering
-from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg
+from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg, turned
 from sloclas_jax.models.base import Embedding, Model
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.settings import HOP_S, FeatureSettings, FilterSettings
 from sloclas_jax.tracking import activity, bayes, localiser, wiring
 from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
+from sloclas_jax.tracking.frames import centre_s
 
 
 class Update(NamedTuple):
     """News of one recording: its next segments, and the events that have ended.
 
     `scores` are the segments' log-likelihoods of each azimuth, if they were asked for.
-    `symptoms` counts the segments that showed each fault of wiring.
+    `ongoing` are the events that have begun, and not yet ended.
     """
 
     active: np.ndarray
     scores: np.ndarray | None
     events: list[Candidate]
-    symptoms: np.ndarray
+    ongoing: list[Candidate]
+    symptoms: wiring.Symptoms
     ends: bool
 
 
@@ -63,6 +66,15 @@ def _measure(
     return _Measured(bands, embedding, direction if directions else None)
 
 
+class _Found(NamedTuple):
+    """`response` is the evidence's, in the world's frame."""
+
+    evidence: activity.Evidence
+    response: Any
+    heading_deg: Any
+    symptoms: wiring.Symptoms
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _follow(
     steering: Steering,
@@ -71,65 +83,122 @@ def _follow(
     bands: Bands,
     restart: jax.Array,
     whole: jax.Array,
-) -> tuple[tuple[activity.Memory, jax.Array], activity.Evidence, jax.Array, jax.Array]:
+    yaw_deg: jax.Array | None,
+) -> tuple[tuple[activity.Memory, jax.Array], _Found]:
     memory, belief = state
     evidence, memory = activity.detect(steering, bands, memory, restart, whole)
-    scores = localiser.log_likelihoods(steering, evidence.response, evidence.weights)
+    symptoms = wiring.symptoms(steering, bands, evidence)
+    evidence = evidence._replace(active=evidence.active & ~symptoms.withheld)
+    response = evidence.response if yaw_deg is None else turned(evidence.response, yaw_deg)
     # This filter only steadies the heading within a sound. A new sound owes nothing to the last.
     beliefs, belief = bayes.bayes_filter(
-        scores,
+        localiser.log_likelihoods(steering, response, evidence.weights),
         mask=evidence.active,
         state=belief,
         restart=~evidence.active,
         settings=settings,
     )
-    heading_deg = steering.array.fold(peak_deg(beliefs))
-    return (memory, belief), evidence, heading_deg, wiring.symptoms(steering, bands, evidence)
+    heading_deg = (
+        peak_deg(beliefs) if yaw_deg is not None else steering.array.fold(peak_deg(beliefs))
+    )
+    return (memory, belief), _Found(evidence, response, heading_deg, symptoms)
+
+
+def _measure_block(
+    method: Method, directions: bool, block: tape.Block
+) -> tuple[_Measured, tape.Block]:
+    model = method.run.model if method.run else None
+    measured = _measure(method.steering, model, directions, method.variables, block.samples)
+    # Dropping the samples frees them while the block waits its turn.
+    return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
+
+
+def empty_pool(method: Method) -> Pool:
+    """The pool of one silent segment."""
+    steering, model = method.steering, method.run.model if method.run else None
+    samples = np.zeros((steering.settings.length, len(steering.array)), np.float32)
+    directions = method.uses_network_direction
+    embedding = jax.device_get(
+        _measure(steering, model, directions, method.variables, samples).embedding
+    )
+    response, weights, counts = (np.zeros((1, n)) for n in (AZIMUTH_BINS, steering.grid.bands, 2))
+    return Pool(response, weights, counts, embedding).over([0])
+
+
+class _Follower:
+    """Takes the measured blocks of one tape, in order."""
+
+    def __init__(self, method: Method, *, scores: bool) -> None:
+        self._method, self._scores = method, scores
+        self._state = activity.initial_memory(method.steering), np.ones(AZIMUTH_BINS, np.float32)
+        self._max_gap = round(method.settings.max_gap_s / HOP_S)
+        self._finder = EventFinder(self._max_gap)
+
+    def _yaw_deg(self, block: tape.Block) -> np.ndarray | None:
+        if self._method.yaw is None:
+            return None
+        segments = np.zeros(len(block.first))
+        for number, (rows, _) in enumerate(block.spans):
+            done = 0 if number else self._finder.segments
+            segments[rows] = done + np.arange(len(segments[rows]))
+        return self._method.yaw(centre_s(segments)).astype(np.float32)
+
+    def advance(self, measured: _Measured, block: tape.Block) -> list[Update]:
+        method, yaw_deg = self._method, self._yaw_deg(block)
+        self._state, found = _follow(
+            method.steering,
+            method.filter,
+            self._state,
+            measured.bands,
+            block.first,
+            block.whole,
+            yaw_deg,
+        )
+        found, embedding, network = jax.tree.map(np.asarray, (found, *measured[1:]))
+        evidence, whole_array, scores = found.evidence, ~found.symptoms.deaf.any(axis=-1), None
+        if self._scores:
+            scores = method.for_tracking(
+                method.combine(evidence.response, evidence.weights, network, whole_array)
+            )
+            scores = scores if yaw_deg is None else turned(scores, yaw_deg)
+        # A network pools in the head's frame, so it cannot place a sound that the head turned in.
+        counts = np.stack(
+            [np.ones(len(whole_array)), ~whole_array | (yaw_deg is not None)], axis=-1
+        )
+        columns = Pool(found.response, evidence.weights, counts, embedding), found.symptoms, scores
+        updates = []
+        for rows, ends in block.spans:
+            pool, symptoms, own_scores = jax.tree.map(operator.itemgetter(rows), columns)
+            active = evidence.active[rows]
+            events = self._finder.feed(pool, active, evidence.strong[rows], found.heading_deg[rows])
+            if ends:
+                events += self._finder.finish()
+                self._finder = EventFinder(self._max_gap)
+            updates.append(Update(active, own_scores, events, self._finder.ongoing, symptoms, ends))
+        return updates
 
 
 def stream(
-    method: Method, recordings: Iterable[Iterable[np.ndarray]], *, scores: bool = False
+    method: Method,
+    recordings: Iterable[Iterable[np.ndarray]],
+    *,
+    scores: bool = False,
+    live: bool = False,
 ) -> Iterator[list[Update]]:
     """Scores recordings, each given as pieces of the method's channels at the method's rate.
 
-    Each block gives an update for each recording in it, in order.
+    Each block gives an update for each recording in it, in order. With `live`, a block is one
+    segment, and nothing is read ahead.
     """
-    steering, run = method.steering, method.run
-    model, variables = (run.model, method.variables) if run else (None, None)
-    directions = scores and method.uses_network_direction
-
-    def measure(block: tape.Block) -> tuple[_Measured, tape.Block]:
-        measured = _measure(steering, model, directions, variables, block.samples)
-        # Dropping the samples frees them while the block waits its turn.
-        return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
-
-    blocks = parallel.prefetch(
-        tape.cut_blocks(recordings, steering.settings, len(steering.array), uniform=True)
+    steering, follower = method.steering, _Follower(method, scores=scores)
+    measure = functools.partial(_measure_block, method, scores and method.uses_network_direction)
+    blocks = tape.cut_blocks(
+        recordings, steering.settings, len(steering.array), uniform=True, size=1 if live else None
     )
-    state = activity.initial_memory(steering), np.ones(AZIMUTH_BINS, np.float32)
-    max_gap = round(method.settings.max_gap_s / HOP_S)
-    finder = EventFinder(max_gap)
-    for measured, block in parallel.ordered_map(measure, blocks, threads=tape.thread_count()):
-        state, *found = _follow(
-            steering, method.filter, state, measured.bands, block.first, block.whole
+    if live:
+        measured: Iterator[tuple[_Measured, tape.Block]] = map(measure, blocks)
+    else:
+        measured = parallel.ordered_map(
+            measure, parallel.prefetch(blocks), threads=tape.thread_count()
         )
-        (evidence, heading_deg, symptoms), embedding = jax.tree.map(
-            np.asarray, (found, measured.embedding)
-        )
-        all_scores = None
-        if scores:
-            network = np.asarray(measured.direction) if directions else None
-            all_scores = localiser.sharpened(
-                method.combine(evidence.response, evidence.weights, network)
-            )
-        updates = []
-        whole = Pool(evidence.response, evidence.weights, np.ones((len(block.first), 1)), embedding)
-        for rows, ends in block.spans:
-            pool = jax.tree.map(operator.itemgetter(rows), whole)
-            active = evidence.active[rows]
-            events = finder.feed(pool, active, evidence.strong[rows], heading_deg[rows])
-            if ends:
-                events, finder = events + finder.finish(), EventFinder(max_gap)
-            own_scores = None if all_scores is None else all_scores[rows]
-            updates.append(Update(active, own_scores, events, symptoms[rows].sum(axis=0), ends))
-        yield updates
+    return itertools.starmap(follower.advance, measured)

@@ -10,22 +10,18 @@ from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.scoring.recordings import Result, score_recordings
 from sloclas_jax.scoring.store import Store
-from sloclas_jax.tracking.frames import Frames
 
 # Short files that finish within this time of each other share a shard.
 _SHARD_EVERY_S = 0.25
 
 
-def frame_lines(frames: Frames) -> bytes:
-    """Rows of `frames.csv`, without the file's name."""
-    columns = [
-        frames.time_s,
-        frames.active,
-        *(np.round(c.astype(float), 1) % 360 for c in frames[2:]),
-    ]
+def frame_lines(frames: Sequence[np.ndarray]) -> bytes:
+    """Rows of `frames.csv`, without the file's name, from the first columns of `Frames`."""
+    time_s, active, *azimuths_deg = frames
+    columns = [time_s, active, *(np.round(c.astype(float), 1) % 360 for c in azimuths_deg)]
+    form = "{:.3f},{:d}" + ",{:.1f}" * len(azimuths_deg) + "\n"
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    text = "".join("{:.3f},{:d},{:.1f},{:.1f},{:.1f}\n".format(*row) for row in rows)
-    return text.replace("nan", "").encode()
+    return "".join(form.format(*row) for row in rows).replace("nan", "").encode()
 
 
 def score_into(

@@ -14,7 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from sloclas_jax.errors import require
-from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg
+from sloclas_jax.geometry import AZIMUTH_BINS, angular_error_deg, turned
 from sloclas_jax.settings import HOP_S, FilterSettings
 
 _DEFAULTS = FilterSettings()
@@ -73,12 +73,7 @@ def _likelihoods(
     likelihoods = jnp.exp(log_likelihoods - peak)
     usable = mask[:, None] & jnp.isfinite(likelihoods.sum(axis=-1, keepdims=True))
     likelihoods = jnp.where(usable, likelihoods, 1)
-    if yaw_deg is None:
-        return likelihoods
-    bins = likelihoods.shape[-1]
-    whole, part = jnp.divmod(yaw_deg * bins / 360, 1)
-    turned = jax.vmap(jnp.roll)(likelihoods, whole.astype(int))
-    return turned + part[:, None] * (jnp.roll(turned, 1, axis=-1) - turned)
+    return likelihoods if yaw_deg is None else turned(likelihoods, yaw_deg)
 
 
 def _forward(

@@ -21,7 +21,10 @@ _SETTLING_SEGMENTS = 2
 
 
 class Pool(NamedTuple):
-    """What is kept of some segments: three sums, and a network's embedding."""
+    """What is kept of some segments: three sums, and a network's embedding.
+
+    `segments` counts them all, and then those whose direction a network cannot be trusted with.
+    """
 
     response: np.ndarray
     weights: np.ndarray
@@ -114,9 +117,13 @@ class EventFinder:
         self._open = [event for event in self._open if self._reaches(event, self.segments)]
         return _confirmed(ended)
 
+    @property
+    def ongoing(self) -> list[Candidate]:
+        return _confirmed(self._open)
+
     def finish(self) -> list[Candidate]:
         """The events that the recording ended too soon to close."""
-        return [dataclasses.replace(event, open_ended=True) for event in _confirmed(self._open)]
+        return [dataclasses.replace(event, open_ended=True) for event in self.ongoing]
 
     def _reaches(self, event: Candidate, segment: int) -> bool:
         return segment - event.last - 1 <= self._max_gap

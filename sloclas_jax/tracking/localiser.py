@@ -31,6 +31,8 @@ def steering_for(array: MicArray, sample_rate: int) -> Steering:
 def frame_of(array: MicArray) -> str:
     if array.line_deg is None:
         return "that of the array"
+    if array.is_head:
+        return "that of the head, folded into its front half"
     return (
         f"that of the array, folded into {array.line_deg:g}° to {array.line_deg + 180:g}°,"
         " since a line array cannot tell front from back"
@@ -83,7 +85,7 @@ def confidence(found: np.ndarray) -> np.ndarray:
 @functools.cache
 def _band_kernel(steering: Steering) -> tape.Kernel:
     def kernel(chunk: jax.Array, settings: FeatureSettings) -> jax.Array:
-        power, coherence = steering.measure(segment_spectra(chunk, settings))
+        power, coherence, _ = steering.measure(segment_spectra(chunk, settings))
         return jnp.concatenate([power[:, None], coherence], axis=1)
 
     return kernel

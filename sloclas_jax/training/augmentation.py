@@ -10,6 +10,7 @@ from sloclas_jax.features.framing import Kernel
 from sloclas_jax.features.looks import Looks, grid_of, mel_centres_hz
 from sloclas_jax.features.mfcc import FRAMES_PER_SEGMENT
 from sloclas_jax.settings import FeatureSettings
+from sloclas_jax.training.dice import Dice
 from sloclas_jax.training.examples import Batch
 from sloclas_jax.training.symmetries import Symmetries
 from sloclas_jax.training.tapes import PEAK, Paths, Tape
@@ -31,25 +32,6 @@ class Surroundings(NamedTuple):
 
     noises: Any
     symmetries: Symmetries
-
-
-class Dice:
-    """Random numbers for each clip of a batch, cut from one draw: each would compile apart."""
-
-    def __init__(self, key: jax.Array, clips: int, count: int = 256) -> None:
-        self._draws, self._used = jax.random.uniform(key, (clips, count)), 0
-
-    def uniform(self, low: float = 0.0, high: float = 1.0, *shape: int) -> jax.Array:
-        start, self._used = self._used, self._used + int(np.prod(shape))
-        return low + (high - low) * self._draws[:, start : self._used].reshape(
-            len(self._draws), *shape
-        )
-
-    def chance(self, share: float, *shape: int) -> jax.Array:
-        return self.uniform(0, 1, *shape) < share
-
-    def index(self, count: Any) -> jax.Array:
-        return (self.uniform() * count).astype(int)
 
 
 def _crop(dice: Dice, tape: Tape, energy: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -10,14 +10,14 @@ from sloclas_jax.models.confidence import strangeness_cues
 
 # Each temperature is sought within this factor of the model's usual one, which counts for as
 # much as this many validation sounds.
-_RANGE, _USUAL_SOUNDS = np.geomspace(0.25, 4, 65), 30
+_RANGE, _USUAL_SOUNDS = np.geomspace(0.25, 4, 65), 100
 # The covariance of a few hundred sounds needs this much of its mean variance added all round.
 _SHRINKAGE = 3.0
 _CUE_WEIGHTS = np.array([1.0, 0.5])
 # This share of the rightly classed validation clips would be called unknown.
 _FALSE_ALARMS, _LEAST_CLIPS = 0.05, 8
 # A sound is never unknown within this many deviations of the training clips' mean.
-_LEAST_THRESHOLD = 3.0
+_LEAST_THRESHOLD = 1.5
 
 
 class Heard(NamedTuple):

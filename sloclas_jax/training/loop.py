@@ -98,7 +98,7 @@ class Trainer:
             if len(clips := self.parts[part]):
                 outputs = infer(self.run.model, state.variables, self.feeder, clips)
                 truth = self.examples.azimuth_deg[clips], self.examples.class_index[clips]
-                values = metrics.paper_metrics(*decode(self.run, outputs), *truth)
+                values = metrics.paper_metrics(*decode(self.run, outputs), *truth, self.run.hearing)
                 measured |= {f"{part}/{k}": v for k, v in values.items() if v is not None}
         return measured
 
@@ -172,6 +172,7 @@ def _summarise(values: dict[str, float]) -> str:
     formats = {
         "train/loss": "loss {:.5f}",
         "validation/mae_deg": "validation error {:.1f}°",
+        "validation/side_accuracy": "validation side {:.1%}",
         "validation/class_accuracy": "class {:.0%}",
     }
     return ", ".join(form.format(values[name]) for name, form in formats.items() if name in values)

@@ -99,7 +99,7 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
         found.features,
         found.microphones,
         corpus.array,
-        training.classes,
+        () if settings.model == "binaural_cnn" else training.classes,
         found.fitted_array,
     )
     if parent:
@@ -114,7 +114,7 @@ def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch
 
 def _read_noises(run: runs.Run, corpus: Corpus) -> list[np.ndarray]:
     name = run.settings.noise or ("corpus" if corpus.noise else None)
-    if not (name and run.model.keeps_audio):
+    if not (name and run.model.robust):
         return []
     rule = ChannelRule(run.data.channels, run.array, run.microphones)
     intake = Intake(rule, run.audio_features().sample_rate)

@@ -11,15 +11,18 @@ import numpy as np
 import optax
 
 from sloclas_jax import runs
+from sloclas_jax.geometry import AZIMUTH_BINS
 from sloclas_jax.models.base import Outputs
 from sloclas_jax.models.bearing import shape_of
 from sloclas_jax.models.slcnet import fit_normalisation
 from sloclas_jax.training import augmentation, losses, tapes
+from sloclas_jax.training.dice import Dice
 from sloclas_jax.training.examples import Batch, Feeder
 from sloclas_jax.training.noise_bank import make_noises
 from sloclas_jax.training.packing import pack_in_order
 from sloclas_jax.training.symmetries import find_symmetries
 from sloclas_jax.training.templates import fit_templates
+from sloclas_jax.training.window_draws import draw_windows
 
 _TEMPLATE_CLIPS = 4000
 _WARM_UP_SHARE, _WEIGHT_DECAY = 0.05, 0.05
@@ -50,13 +53,31 @@ class Recipe:
         )
 
 
-class PlusRecipe(Recipe):
+class _Annealed(Recipe):
     def optimiser(self, steps: int) -> optax.GradientTransformation:
         rate = optax.warmup_cosine_decay_schedule(
             0, self.run.settings.learning_rate, int(_WARM_UP_SHARE * steps), steps
         )
         return optax.adamw(rate, b2=0.99, weight_decay=_WEIGHT_DECAY)
 
+
+class WindowRecipe(_Annealed):
+    def constants(self, clips: np.ndarray) -> dict[str, Any]:
+        return {}
+
+    @functools.cached_property
+    def _draw(self) -> Any:
+        return jax.jit(draw_windows, out_shardings=self.feeder.split)
+
+    def augment(self, batch: Batch, key: np.ndarray, *, blend: bool = True) -> Batch:
+        return self._draw(key, batch)
+
+    def loss(self, outputs: Outputs, batch: Batch) -> jax.Array:
+        degree = jnp.rint(batch.azimuth_deg).astype(int) % AZIMUTH_BINS
+        return optax.softmax_cross_entropy_with_integer_labels(outputs.direction, degree)
+
+
+class PlusRecipe(_Annealed):
     @functools.cached_property
     def _surroundings(self) -> augmentation.Surroundings:
         run, random = self.run, np.random.default_rng(self.run.settings.seed)
@@ -91,7 +112,7 @@ class PlusRecipe(Recipe):
         def augment(
             batch: Batch, surroundings: augmentation.Surroundings, key: jax.Array, blend: jax.Array
         ) -> Batch:
-            dice = augmentation.Dice(key, len(batch.real))
+            dice = Dice(key, len(batch.real))
             batch = augmentation.disturb(dice, batch, surroundings, run.model.kernel, features)
             return augmentation.vary_looks(dice, batch, len(run.classes), features, blend=blend)
 
@@ -110,4 +131,4 @@ class PlusRecipe(Recipe):
         return loss
 
 
-RECIPES = {"slcnet": Recipe, "slcnet_plus": PlusRecipe}
+RECIPES = {"slcnet": Recipe, "slcnet_plus": PlusRecipe, "binaural_cnn": WindowRecipe}

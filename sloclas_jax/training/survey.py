@@ -10,6 +10,7 @@ import numpy as np
 from sloclas_jax import runs
 from sloclas_jax.audio import band
 from sloclas_jax.audio.channels import ChannelRule
+from sloclas_jax.corpus.array_fit import fit_array
 from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.corpus.ingest import Intake, read_clips
 from sloclas_jax.errors import require
@@ -18,8 +19,8 @@ from sloclas_jax.features.gcc import gcc_kernel
 from sloclas_jax.features.looks import grid_of
 from sloclas_jax.features.steering import MAX_MICROPHONES
 from sloclas_jax.geometry import MicArray
+from sloclas_jax.models import binaural_cnn
 from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, feature_rate
-from sloclas_jax.training.array_fit import fit_array
 
 _SHAPE_CLIPS, _FIT_CLIPS = 64, 1500
 # An array that nobody described is sought out to about 1 m. If none fits, it may be a head.
@@ -60,6 +61,8 @@ def survey(
     usual = parent.audio_features() if parent else FeatureSettings(feature_rate(own_rate))
     rate = settings.sample_rate or usual.sample_rate
     rule = ChannelRule(data.channels, corpus.array)
+    if settings.model == "binaural_cnn":
+        rate, rule = binaural_cnn.RATE_HZ, rule._replace(needed=2)
     typical = first[shapes.index((own_rate, file_channels))]
     microphones = len(rule.choose(file_channels, f"{corpus.name}: {typical.path}"))
     band_hz = settings.band_hz or usual.band_hz
@@ -81,6 +84,8 @@ def survey(
 
     reach = max(_reach(corpus.array, rate), _reach(fitted, rate))
     features = FeatureSettings(rate, max(usual.max_lag, reach), band_hz)
+    if settings.model == "binaural_cnn":
+        features = FeatureSettings(rate)
     if settings.model == "slcnet_plus":
         features = dataclasses.replace(features, max_lag=reach or round(_ASSUMED_DELAY_S * rate))
         require(

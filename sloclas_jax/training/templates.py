@@ -13,10 +13,8 @@ import numpy as np
 from sloclas_jax.features.looks import grid_of
 from sloclas_jax.geometry import (
     AZIMUTH_BINS,
-    SPEED_OF_SOUND_M_S,
     MicArray,
     angular_error_deg,
-    unit_vectors,
 )
 from sloclas_jax.models.bearing import ring_size
 from sloclas_jax.settings import FeatureSettings
@@ -44,12 +42,7 @@ def _plane_waves(
     """`(azimuths, bands, pairs)`."""
     if array is None:
         return np.ones((len(azimuth_deg), 1, 1), np.complex64)
-    positions = np.array(array.positions_m)
-    first, second = np.triu_indices(len(array), 1)
-    lead_s = (
-        unit_vectors(azimuth_deg) @ (positions[first] - positions[second]).T / SPEED_OF_SOUND_M_S
-    )
-    return np.exp(2j * np.pi * centres_hz[:, None] * lead_s[:, None]).astype(np.complex64)
+    return np.exp(1j * array.phases(centres_hz, azimuth_deg)).swapaxes(1, 2)
 
 
 def _smooth(

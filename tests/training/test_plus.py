@@ -13,6 +13,7 @@ from sloclas_jax.features.looks import grid_of, looks_kernel
 from sloclas_jax.geometry import PRESETS, angular_error_deg, unit_vectors
 from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings
 from sloclas_jax.training import augmentation, calibration, tapes
+from sloclas_jax.training.dice import Dice
 from sloclas_jax.training.examples import Examples, Feeder
 from sloclas_jax.training.loop import Trainer
 from sloclas_jax.training.packing import Packing
@@ -125,9 +126,7 @@ def test_augmentation_keeps_each_label_true():
 
     @jax.jit
     def disturb(key, around):
-        return augmentation.disturb(
-            augmentation.Dice(key, 8), batch, around, looks_kernel, SETTINGS
-        )
+        return augmentation.disturb(Dice(key, 8), batch, around, looks_kernel, SETTINGS)
 
     turned = 0
     for seed in range(5):

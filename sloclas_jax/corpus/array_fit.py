@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from sloclas_jax.features.gcc import peak_lags
 from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
 
 _GRID_DEG = 5
@@ -15,8 +16,13 @@ _GRID_DEG = 5
 _MIN_SPREAD, _MAX_MISFIT = 0.25, 0.15
 
 
-def fit_array(clips_gcc: np.ndarray, azimuth_deg: np.ndarray, sample_rate: int) -> MicArray | None:
-    """From each clip's `(pairs, lags)`. None if the clips cannot decide, or no array fits them."""
+def fit_array(
+    clips_gcc: np.ndarray, azimuth_deg: np.ndarray, sample_rate: int, *, least_azimuths: int = 3
+) -> MicArray | None:
+    """From each clip's `(pairs, lags)`. None if the clips cannot decide, or no array fits them.
+
+    Two azimuths fit any delays, so it takes a third to check the fit.
+    """
     microphones = math.isqrt(2 * clips_gcc.shape[1]) + 1
     first, second = np.triu_indices(microphones, 1)
     cells, members = np.unique(np.rint(azimuth_deg / _GRID_DEG), return_inverse=True)
@@ -26,11 +32,11 @@ def fit_array(clips_gcc: np.ndarray, azimuth_deg: np.ndarray, sample_rate: int) 
     counts = np.bincount(members)
     gcc, towards = gcc / counts[:, None, None], towards / counts[:, None]
     spread = np.linalg.svd(towards, compute_uv=False)
-    if len(cells) < 3 or spread[1] < _MIN_SPREAD * spread[0]:
+    if len(cells) < least_azimuths or spread[1] < _MIN_SPREAD * spread[0]:
         return None
 
     # Noise from a fixed place is the same at every azimuth, so try without that part too.
-    fits = [_fit_baselines(towards, _peak_lags(g)) for g in (gcc, gcc - gcc.mean(axis=0))]
+    fits = [_fit_baselines(towards, peak_lags(g)) for g in (gcc, gcc - gcc.mean(axis=0))]
     misfit, baselines = min(fits, key=lambda fit: fit[0])
     if not misfit <= _MAX_MISFIT:
         return None
@@ -39,12 +45,6 @@ def fit_array(clips_gcc: np.ndarray, azimuth_deg: np.ndarray, sample_rate: int) 
     positions = (offsets - offsets.swapaxes(0, 1)).mean(axis=0)
     array = MicArray(tuple(map(tuple, positions.round(5).tolist())))
     return array if np.count_nonzero(array.distances_m < 1e-3) == microphones else None
-
-
-def _peak_lags(gcc: np.ndarray) -> np.ndarray:
-    fine = 16
-    lags = gcc.shape[-1]
-    return np.fft.irfft(np.fft.rfft(gcc), fine * lags).argmax(axis=-1) / fine - lags // 2
 
 
 def _fit_baselines(towards: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Listening as it happens: capture, the head's yaw, the page and OSC."""
