@@ -6,9 +6,9 @@ import numpy as np
 import pyroomacoustics as pra
 import scipy.signal
 
-from benchmarks.commands import evaluated, parse_places, show, simulated, trained
+from benchmarks.commands import evaluated, parse_places, read_csv, show, simulated, trained
 from sloclas_jax.corpus.layouts import open_corpus
-from sloclas_jax.metrics import direction_metrics
+from sloclas_jax.metrics import calibration_error, direction_metrics
 
 TESTS = {
     "studio": [],
@@ -53,6 +53,14 @@ def main() -> None:
                 show(f"{system}, {test}", peer(system, corpus))
             else:
                 show(f"{system}, {test}", *(on_fold(system, test, fold) for fold in FOLDS))
+        if system == "slcnet_plus":
+            folders = (work / "results" / f"{system}_studio{fold}" for fold in FOLDS)
+            rows = [row for folder in folders for row in read_csv(folder / "predictions.csv")]
+            stated = np.array([float(row["class_probability"]) for row in rows])
+            right = np.array([row["class"] == row["predicted_class"] for row in rows])
+            print(
+                f"  calibration error of the folds together: {calibration_error(stated, right):.3f}"
+            )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from sloclas_jax.geometry import angular_error_deg
 
 PLUS = "--model=slcnet_plus"
 # Direction is learnt in a few epochs.
-DIRECTION = PLUS, "--lambda=1", "--epochs=5"
+DIRECTION = PLUS, "--lambda=1", "--epochs=4"
 LEFT_OUT = {
     "2": ("baby_cry", "rain"),
     "3": ("chainsaw", "clock_tick"),
@@ -116,7 +116,7 @@ def unknown(data: Path, work: Path) -> None:
     for fold, pair in LEFT_OUT.items():
         clips = [clip for clip in open_corpus(corpus).clips if clip.class_name not in pair]
         known, chosen = relabelled(corpus, work / f"known{fold}", clips), f"--test_fold={fold}"
-        run = trained(work / f"known{fold}_run", PLUS, "--lambda=0", "--corpus", known, chosen)
+        run = trained(work / f"known{fold}_run", PLUS, "--lambda=0", "--epochs=10", "--corpus", known, chosen)
         results.append(evaluated(run / "all", "--workdir", run, "--corpus", corpus, chosen))
         show(f"Without {' and '.join(pair)}", results[-1])
         rows = read_csv(run / "all/predictions.csv")

@@ -9,3 +9,7 @@ def require(condition: object, message: str) -> None:
     """Raises `InputError(message)` unless the condition holds."""
     if not condition:
         raise InputError(message)
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs an extra: pip install 'sloclas-jax[{extra}]'")

@@ -10,7 +10,7 @@ from typing import Any
 
 import filelock
 
-from sloclas_jax.errors import InputError
+from sloclas_jax.errors import InputError, require
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -45,8 +45,15 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
+
+
+def require_format(saved: Any, latest: int, where: object) -> None:
+    version = saved.get("format_version") if isinstance(saved, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{where}: damaged: it has no format_version")
+    require(version <= latest, f"{where}: format {version} is newer than this release; upgrade")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sloclas_jax import files, heads
+from sloclas_jax import files, heads, tables
 from sloclas_jax.errors import InputError, require
 
 SPEED_OF_SOUND_M_S = 343.0
@@ -67,7 +67,8 @@ def peak_deg(scores: Any) -> Any:
     top = scores.argmax(axis=-1)
     around = xp.take_along_axis(scores, (top[..., None] + xp.arange(-1, 2)) % bins, axis=-1)
     before, at, after = (around[..., index] for index in range(3))
-    shift = (after - before) / (2 * xp.maximum(2 * at - before - after, 1e-30))
+    # The floor's square must not underflow, or flat scores would have a gradient of NaN.
+    shift = (after - before) / (2 * xp.maximum(2 * at - before - after, 1e-12))
     return (top + shift) * (360 / bins) % 360
 
 
@@ -82,12 +83,14 @@ def unit_vectors(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> np.n
 class MicArray:
     """Where the microphones are, in channel order; and the preset's name, if it is one.
 
-    The preset `head` is a sphere with two ears, unless it was `measured`.
+    The preset `head` is a sphere with two ears, unless it was `measured`. If they are `swapped`,
+    a stereo file has the right ear first.
     """
 
     positions_m: tuple[tuple[float, ...], ...]
     preset: str | None = None
     measured: heads.MeasuredHead | None = dataclasses.field(default=None, repr=False)
+    swapped: bool = dataclasses.field(default=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.positions_m)
@@ -156,10 +159,13 @@ class MicArray:
 
     def microphones_in(self, file_channels: int) -> tuple[int, ...] | None:
         """Which channels are the microphones, where a preset's board records others too."""
+        if self.swapped and file_channels == 2:
+            return 1, 0
         return _BOARD_LAYOUTS.get((self.preset, file_channels))
 
     def to_json(self) -> dict[str, Any]:
-        return {"positions_m": self.positions_m} | ({"preset": self.preset} if self.preset else {})
+        fields = {name: getattr(self, name) for name in ("positions_m", "preset", "swapped")}
+        return {name: value for name, value in fields.items() if value}
 
 
 HEAD = MicArray(((0.0, heads.RADIUS_M, 0.0), (0.0, -heads.RADIUS_M, 0.0)), preset="head")
@@ -192,18 +198,23 @@ def array_of_channels(
 def array_from_json(value: Any, *, where: object) -> MicArray:
     shape = f'{where}: expected {{"positions_m": [[x, y, z], ...]}}'
     try:
+        value = {key.strip().lower(): item for key, item in value.items()}
         positions = np.array(value["positions_m"], dtype=float)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(shape) from error
     require(positions.ndim == 2 and positions.shape[1] in (2, 3), shape)
-    require(np.isfinite(positions).all(), shape)
+    require((np.abs(positions) < 1e9).all(), shape)
     require(
         2 <= len(positions) <= MAX_MICROPHONES,
         f"{where}: an array has 2 to {MAX_MICROPHONES} microphones, not {len(positions)}",
     )
     positions = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
     preset = value.get("preset")
-    array = MicArray(tuple(map(tuple, positions.tolist())), preset and str(preset))
+    array = MicArray(
+        tuple(map(tuple, positions.tolist())),
+        preset and str(preset),
+        swapped=preset == "head" and value.get("swapped") is True,
+    )
     require(len(array) == 2 or not array.is_head, f"{where}: a head has two microphones")
     aperture_m = array.distances_m.max()
     require(
@@ -219,7 +230,7 @@ def array_from_json(value: Any, *, where: object) -> MicArray:
 
 
 def load_array(name: str | Path) -> MicArray:
-    """A preset, the array in a JSON file, or the head in a SOFA file."""
+    """A preset, the array in a JSON or CSV file, or the head in a SOFA file."""
     if heads.is_sofa(name):
         head = heads.read_sofa(Path(name))
         require(
@@ -233,4 +244,10 @@ def load_array(name: str | Path) -> MicArray:
     if str(name) in PRESETS:
         return PRESETS[str(name)]
     require(Path(name).is_file(), f"{name}: neither an array file nor one of {', '.join(PRESETS)}")
+    if Path(name).suffix.lower() in (".csv", ".tsv"):
+        rows = tables.read_table(Path(name), required=["x_m", "y_m"])
+        axes = [axis for axis in ("x_m", "y_m", "z_m") if axis in rows[0].cells]
+        return array_from_json(
+            {"positions_m": [list(map(row.number, axes)) for row in rows]}, where=name
+        )
     return array_from_json(files.read_json(Path(name)), where=name)

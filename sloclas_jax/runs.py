@@ -1,6 +1,7 @@
 """The run folder: all that is needed to use a model, as JSON and safetensors."""
 
 import dataclasses
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.numpy
+import xxhash
 from flax import traverse_util
 
 from sloclas_jax import files
@@ -24,6 +26,7 @@ from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, f
 FORMAT_VERSION = 1
 DESCRIPTION = "run.json"
 WEIGHTS = "weights.safetensors"
+_CHECKSUM, _FIT = "checksum", "fit"
 PART_CIRCLE = "cover only"
 _WIDEST_GAP_DEG, _HEAD_ASKEW_DEG = 60.0, 10.0
 
@@ -137,18 +140,42 @@ class Run:
         )
 
 
+def _checksum(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    digest = xxhash.xxh3_64()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.ravel().data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
 def save_arrays(path: Path, tree: dict[str, Any]) -> None:
     flat = traverse_util.flatten_dict(tree, sep="/")
     # safetensors silently scrambles an array that is not contiguous.
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in flat.items()}
-    files.write_bytes(path, safetensors.numpy.save(arrays))
+    files.write_bytes(path, safetensors.numpy.save({**arrays, _CHECKSUM: _checksum(arrays)}))
 
 
 def load_arrays(path: Path) -> dict[str, Any]:
     try:
-        return traverse_util.unflatten_dict(safetensors.numpy.load_file(path), sep="/")
-    except (safetensors.SafetensorError, OSError) as error:
+        arrays = safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
         raise InputError(f"{path}: damaged: {error}") from error
+    saved = arrays.pop(_CHECKSUM, np.zeros(0))
+    require(np.array_equal(saved, _checksum(arrays)), f"{path}: damaged: its checksum is wrong")
+    return traverse_util.unflatten_dict(arrays, sep="/")
+
+
+def _fit(run: Run) -> np.ndarray:
+    """What weights must agree with. Renaming a class does not change it."""
+    features = run.features and (run.features.sample_rate, run.features.max_lag)
+    text = json.dumps(
+        [run.settings.model, run.settings.output, len(run.classes), run.microphones, features]
+    )
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def save_weights(workdir: Path, run: Run) -> None:
+    save_arrays(workdir / WEIGHTS, {**run.variables, _FIT: _fit(run)})
 
 
 def save_description(workdir: Path, run: Run) -> None:
@@ -164,11 +191,8 @@ def load_description(workdir: Path) -> Run:
     path = workdir / DESCRIPTION
     require(path.is_file(), f"{workdir}: no run here; train one, or give --workdir or --array")
     saved = files.read_json(path)
+    files.require_format(saved, FORMAT_VERSION, path)
     try:
-        require(
-            saved["format_version"] <= FORMAT_VERSION,
-            f"{path}: format {saved['format_version']} is newer than this release; upgrade",
-        )
         return Run(
             settings=from_json(TrainSettings, saved["settings"]),
             data=from_json(DataSettings, saved["data"]),
@@ -180,7 +204,7 @@ def load_description(workdir: Path) -> Run:
             fitted_array=saved["fitted_array"]
             and array_from_json(saved["fitted_array"], where=path),
         )
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{path}: damaged: {error!r}") from error
 
 
@@ -192,4 +216,9 @@ def load_run(workdir: str | os.PathLike[str]) -> Run:
         (folder / WEIGHTS).is_file(),
         f"{folder}: training has not finished; run the same train command again to resume it",
     )
-    return dataclasses.replace(run, variables=load_arrays(folder / WEIGHTS))
+    variables = load_arrays(folder / WEIGHTS)
+    require(
+        np.array_equal(variables.pop(_FIT, None), _fit(run)),
+        f"{folder / WEIGHTS}: damaged: these are not the weights that {DESCRIPTION} describes",
+    )
+    return dataclasses.replace(run, variables=variables)

@@ -10,7 +10,7 @@ Settings = TypeVar("Settings")
 
 DEFAULT_WORKDIR = "runs/default"
 # Each model's default epochs and learning rate.
-MODELS = {"slcnet": (50, 0.001), "slcnet_plus": (16, 0.006), "binaural_cnn": (20, 0.0015)}
+MODELS = {"slcnet": (50, 0.001), "slcnet_plus": (24, 0.006), "binaural_cnn": (20, 0.0015)}
 SPLITS = ("source", "paper", "none")
 MOTIONS = ("still", "sweep", "walk")
 DRIFT_KERNELS = ("gaussian", "laplacian")
@@ -18,7 +18,7 @@ FORMATS = ("csv", "parquet", "audacity", "html")
 ENCODINGS = ("s16", "s24", "s32", "f32")
 HOP_S = 0.08
 SWING_S = 3.0
-MAX_SCENE_S = 3600
+MAX_SCENE_S, MAX_CLIP_S, MAX_CLASSES = 3600, 300, 1000
 MIN_RATE_HZ, MAX_RATE_HZ = 4_000, 384_000
 _ARRAY_HELP = "A preset (respeaker_v2, head), a JSON file, or a head's SOFA file."
 _CHANNELS_HELP = "Which channels of each file to use, in order, from 0: 1,2,3,4."
@@ -437,3 +437,49 @@ class LiveSettings:
             0 <= self.sweep_deg <= min(self.servo_centre_deg[0], 180 - self.servo_centre_deg[0]),
             "--sweep_deg and --servo_centre_deg must keep the pan from 0 to 180",
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class TakeSettings:
+    """Which channels of a take are the microphones, and where those are."""
+
+    array: str | None = _setting(None, f"{_ARRAY_HELP} It is kept beside the results.")
+    channels: tuple[int, ...] | None = _setting(None, _CHANNELS_HELP)
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordSettings:
+    """What is played, and from where."""
+
+    sounds: str | None = _setting(
+        None, "Mono sounds: folders by class, or a labels file. Default: only the sweep."
+    )
+    longest_s: float = _setting(2.0, "Of a longer sound, the loudest stretch of this length plays.")
+    gap_s: float = _setting(0.8, "The silence after each sound. Allow for the room's echo.")
+    positions: int = _setting(24, "How many positions, evenly round the circle.")
+    azimuths_deg: tuple[float, ...] | None = _setting(None, "The positions, in place of those.")
+    speaker: str | None = _setting(None, "The output device. Default: the system's.")
+    move_s: float | None = _setting(
+        None, "The time to move between takes. Default: wait for Enter, or 8 with --person."
+    )
+    person: bool = _setting(False, "No loudspeaker: a person makes the sounds.")
+    take_s: float = _setting(30.0, "How long the person stays at each position.")
+    export: bool = _setting(False, "Write the playback file and the cue sheet, and record nothing.")
+
+    def __post_init__(self) -> None:
+        require(0.05 <= self.longest_s <= 60, "--longest_s must be from 0.05 to 60")
+        require(0.1 <= self.gap_s <= 60, "--gap_s must be from 0.1 to 60")
+        require(1 <= self.positions <= 360, "--positions must be from 1 to 360")
+        require(1 <= self.take_s <= MAX_SCENE_S, f"--take_s must be from 1 to {MAX_SCENE_S}")
+        require(self.move_s is None or self.move_s >= 0, "--move_s must not be negative")
+        require(
+            not (self.person and (self.sounds or self.export or self.speaker)),
+            "--person plays nothing, so drop --sounds, --speaker and --export",
+        )
+        if self.person and self.move_s is None:
+            object.__setattr__(self, "move_s", 8.0)
+
+    @property
+    def positions_deg(self) -> list[float]:
+        evenly = [360 * number / self.positions for number in range(self.positions)]
+        return list(dict.fromkeys(round(at % 360, 2) for at in self.azimuths_deg or evenly))

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import os
 import re
 import stat
@@ -30,6 +31,8 @@ _DTYPES = {
 # How libsndfile's log marks an audio chunk that is shorter than its header says.
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff)\s*: *(\d+) \(should be (\d+)\)", re.MULTILINE)
 _SYSTEM_ERROR = 2
+# Of all channels together. Nothing is allocated by what a header claims.
+BLOCK_SAMPLES = 1 << 20
 _SALVAGE_FRAMES, _SKIP_FRAMES = 1024, 1 << 18
 
 
@@ -84,6 +87,10 @@ class AudioFile:
         self.sample_rate: int = sound.samplerate
         self.channels: int = sound.channels
         self.dtype = np.dtype(_DTYPES.get(sound.subtype, "float32"))
+
+    @property
+    def claimed_s(self) -> float:
+        return self._sound.frames / self.sample_rate
 
     def close(self) -> None:
         self._sound.close()
@@ -163,10 +170,15 @@ def open_file(path: Path) -> IO[bytes]:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def decode(stream: IO[bytes], name: object) -> Audio:
+def decode(stream: IO[bytes], name: object, longest_s: float = math.inf) -> Audio:
     """A whole clip, losslessly. A damaged one is refused: its label may not hold."""
     with open_audio(stream, name) as file:
-        blocks = list(file.blocks(1 << 20))
+        require(
+            file.damage or file.claimed_s <= longest_s,
+            f"{name}: lasts {file.claimed_s:.0f} s by its header,"
+            f" over the limit of {longest_s:g} s for a clip",
+        )
+        blocks = [] if file.damage else list(file.blocks(BLOCK_SAMPLES // file.channels))
     require(file.damage is None, f"{name}: {file.damage}")
     require(blocks, f"{name}: holds no samples")
     samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
@@ -177,6 +189,6 @@ def decode(stream: IO[bytes], name: object) -> Audio:
     return Audio(samples, file.sample_rate)
 
 
-def read_audio(path: Path) -> Audio:
+def read_audio(path: Path, longest_s: float = math.inf) -> Audio:
     with open_file(path) as stream:
-        return decode(stream, path)
+        return decode(stream, path, longest_s)

@@ -19,12 +19,17 @@ COMMANDS = {
     "score": "find events in long recordings",
     "live": "listen, and show the heading on a local page",
     "simulate": "render a labelled corpus",
+    "record": "play and record your sounds from each position",
+    "segment": "cut those takes into a labelled corpus",
+    "responses": "turn their sweeps into impulse responses",
+    "calibrate": "reconcile an array file with labelled clips",
+    "builders": "print where the TFDS builders are",
 }
 _HELP = {"-h", "-help", "--help"}
 
 
 def _overview() -> str:
-    lines = [f"  {name:10}{summary}" for name, summary in COMMANDS.items()]
+    lines = [f"  {name:11}{summary}" for name, summary in COMMANDS.items()]
     return "\n".join(["Usage: sloclas COMMAND [--help] [flags]", "", *lines])
 
 
@@ -76,6 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"error: {place}{error.strerror or error}")
+    except MemoryError:
+        sys.exit("error: out of memory; nothing that was finished is lost")
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         sys.exit(130)

@@ -28,7 +28,9 @@ def run(values: flags.FlagValues) -> None:
     studio = simulation.Studio(settings)
     studio.rehearse()
     with files.claim_folder(out):
-        folder.start_simulated(out, {**dataclasses.asdict(settings), "input": studio.stamp()})
+        folder.start_rendering(
+            out, folder.SIMULATION, {**dataclasses.asdict(settings), "input": studio.stamp()}
+        )
         if settings.scene_s:
             scenes.write_scenes(studio, out)
             print(f"Wrote {settings.scenes} scene(s) to {out}.")

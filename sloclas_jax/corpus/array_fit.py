@@ -8,12 +8,34 @@ import math
 
 import numpy as np
 
+from sloclas_jax.corpus.clips import Corpus
 from sloclas_jax.features.gcc import peak_lags
 from sloclas_jax.geometry import SPEED_OF_SOUND_M_S, MicArray, unit_vectors
+from sloclas_jax.settings import FeatureSettings
 
-_GRID_DEG = 5
+_GRID_DEG, _ENOUGH_CLIPS = 5, 1500
+# An array that nobody described is sought out to about 1 m.
+_SOUGHT_DELAY_S = 3e-3
 # The azimuths must spread over the circle, and the delays follow a plane wave's this closely.
 _MIN_SPREAD, _MAX_MISFIT = 0.25, 0.15
+
+
+def some_clips(corpus: Corpus) -> Corpus:
+    """Enough to fit on, in random order."""
+    return corpus.subset(np.random.default_rng(0).permutation(len(corpus.clips))[:_ENOUGH_CLIPS])
+
+
+def reach(array: MicArray | None, sample_rate: int) -> int:
+    """The lags that an array needs. A peak at the longest delay needs its far slope too."""
+    return math.ceil(array.max_delay(sample_rate)) + 2 if array else 0
+
+
+def sought_features(
+    array: MicArray | None, sample_rate: int, band_hz: tuple[float, ...] | None = None
+) -> FeatureSettings:
+    """With room for an array that acts twice as large as it is drawn."""
+    lags = 2 * reach(array, sample_rate) or round(_SOUGHT_DELAY_S * sample_rate)
+    return FeatureSettings(sample_rate, max(lags, FeatureSettings.max_lag), band_hz)
 
 
 def fit_array(

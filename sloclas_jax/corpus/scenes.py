@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sloclas_jax import files, parallel, tables
+from sloclas_jax import parallel, tables
 from sloclas_jax.audio.samples import Audio
 from sloclas_jax.corpus import folder, tracks
 from sloclas_jax.corpus.clips import Clip
@@ -165,6 +165,4 @@ def write_scenes(studio: Studio, out: Path) -> None:
             played.append((path, *times, azimuth_deg, sound.class_name, sound.source))
     header = ["file", "start_s", "end_s", "azimuth_deg", "class", "source"]
     tables.write_table(out / SOUNDS, header, played)
-    if studio.acoustics.array:
-        files.write_json(out / folder.ARRAY, studio.acoustics.array.to_json())
-    folder.write_labels(out, clips)
+    folder.write_description(out, clips, studio.acoustics.array)

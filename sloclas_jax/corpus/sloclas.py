@@ -1,6 +1,7 @@
 """The SLoClas download, zipped or unpacked, at any depth and with any zero padding."""
 
 import io
+import math
 import re
 import zipfile
 import zlib
@@ -11,9 +12,11 @@ from sloclas_jax.audio import reading
 from sloclas_jax.audio.samples import Audio
 from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
 from sloclas_jax.errors import InputError, require
+from sloclas_jax.settings import MAX_CLIP_S
 
 ARCHIVE = "SoClas_database.zip"
 CLIPS_FOLDER, _NOISE_FOLDER = "segmented_sound", "unsegmented_noise"
+_MAX_MEMBER_BYTES = 10**9
 _CLIP_FOLDER = re.compile(r"class0*(\d+)_(\d+)", re.IGNORECASE)
 _NOISE_FILE = re.compile(r"(\d+)_?deg", re.IGNORECASE)
 
@@ -21,6 +24,10 @@ _NOISE_FILE = re.compile(r"(\d+)_?deg", re.IGNORECASE)
 def class_name(number: int) -> str:
     """The download's own name. That the numbers follow the paper's list is unconfirmed."""
     return f"class{number:02d}"
+
+
+def _longest_s(path: str) -> float:
+    return math.inf if _NOISE_FOLDER in path.lower() else MAX_CLIP_S
 
 
 def open_sloclas(location: Path) -> Corpus | None:
@@ -31,7 +38,7 @@ def open_sloclas(location: Path) -> Corpus | None:
     corpus = _assemble(
         location,
         paths,
-        read=lambda path: reading.read_audio(location / path),
+        read=lambda path: reading.read_audio(location / path, _longest_s(path)),
         states=lambda used: file_states(location / path for path in used),
     )
     if corpus is None and (location / ARCHIVE).is_file():
@@ -47,7 +54,14 @@ def _open_zip(location: Path) -> Corpus | None:
 
     def read(path: str) -> Audio:
         try:
-            return reading.decode(io.BytesIO(archive.read(path)), f"{location}/{path}")
+            size = archive.getinfo(path).file_size
+            require(
+                size <= _MAX_MEMBER_BYTES,
+                f"{location}/{path}: unpacks to {size / 1e9:.1f} GB; unzip the archive",
+            )
+            return reading.decode(
+                io.BytesIO(archive.read(path)), f"{location}/{path}", _longest_s(path)
+            )
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(f"{location}/{path}: cannot be unpacked: {error}") from error
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sloclas_jax import tables
+from sloclas_jax.corpus.clips import Clip, Corpus
 from sloclas_jax.corpus.folder import read_azimuths
 from sloclas_jax.errors import require
 
@@ -89,6 +90,13 @@ def read_track(path: Path) -> Track:
     rows = tables.read_table(path, required=["time_s", "azimuth_deg"])
     yaw_deg = np.array(read_azimuths(rows, _YAW)) if _YAW in rows[0].cells else None
     return Track(_read_times(rows), np.array(read_azimuths(rows)), yaw_deg)
+
+
+def track_of(corpus: Corpus, clip: Clip) -> Track:
+    """A still clip's has one point."""
+    if clip.track and corpus.folder:
+        return read_track(corpus.folder / clip.track)
+    return Track(np.zeros(1), np.array([clip.azimuth_deg]))
 
 
 def read_yaw(path: Path) -> Yaw:

@@ -12,7 +12,7 @@ import numpy as np
 from sloclas_jax import files, metrics, pages, tables
 from sloclas_jax.corpus.clips import Clip, Corpus
 from sloclas_jax.corpus.ingest import read_clip
-from sloclas_jax.corpus.tracks import Track, read_track
+from sloclas_jax.corpus.tracks import Track, track_of
 from sloclas_jax.evaluation import results
 from sloclas_jax.evaluation.report import REPORT
 from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg
@@ -54,11 +54,7 @@ class Followed(NamedTuple):
 
 
 def _observe(method: Method, corpus: Corpus) -> Iterator[Observed]:
-    assert corpus.folder is not None
-    tracks = collections.deque(
-        (clip, read_track(corpus.folder / clip.track) if clip.track else _still(clip))
-        for clip in corpus.clips
-    )
+    tracks = collections.deque((clip, track_of(corpus, clip)) for clip in corpus.clips)
     recordings = ([read_clip(corpus, clip, method.intake)[0]] for clip in corpus.clips)
     parts = []
     for updates in scorer.stream(method, recordings, scores=True):
@@ -69,10 +65,6 @@ def _observe(method: Method, corpus: Corpus) -> Iterator[Observed]:
                 clip, track = tracks.popleft()
                 yield Observed(clip, scores, active, track.at(centre_s(np.arange(len(active)))))
                 parts = []
-
-
-def _still(clip: Clip) -> Track:
-    return Track(np.zeros(1), np.array([clip.azimuth_deg]))
 
 
 def _batches(observed: Iterator[Observed]) -> Iterator[list[Observed]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import queue
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Capture:
         )
         self.overruns = 0
 
-    def blocks(self, frames: int) -> Iterator[np.ndarray]:
+    def blocks(self, frames: int) -> Generator[np.ndarray, None, None]:
         waiting: queue.Queue[np.ndarray] = queue.Queue(round(_BACKLOG_S / PIECE_S))
 
         def take(samples: np.ndarray, count: int, times: object, status: Any) -> None:

@@ -39,7 +39,9 @@ class Display:
 
     def state(self, moment: Moment) -> dict[str, Any]:
         """Through a pause, the last heading, class and differences stay up."""
-        self._events.extendleft(event._asdict() for event in moment.ended)
+        self._events.extendleft(
+            event._asdict() for event in sorted(moment.ended, key=lambda e: e.start_s)
+        )
         if moment.active:
             self._heard = {
                 "heading_deg": moment.tracked_azimuth_deg,

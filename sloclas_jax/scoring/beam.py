@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from sloclas_jax.errors import InputError, require
+from sloclas_jax.errors import InputError, missing_extra, require
 from sloclas_jax.scoring import worker
 from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.method import Method
@@ -40,7 +40,7 @@ def score_on_beam(
         import apache_beam as beam
         from apache_beam.options.pipeline_options import PipelineOptions
     except ImportError as error:
-        raise InputError("--runner needs Apache Beam: pip install '.[beam]'") from error
+        raise missing_extra("--runner", "beam") from error
 
     # Beam's own DirectRunner would download a binary; this one is the same, in Python.
     if runner.lower().removesuffix("runner") in ("direct", "fnapi"):

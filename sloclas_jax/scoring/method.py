@@ -27,7 +27,7 @@ _ENOUGH_BAND, _ENOUGH_HZ = 0.85, 6800.0
 # A network has heard the same sound as the steering if, this near its answer, the steered response
 # has this share of its peak.
 _NEAR_DEG, _SAME_SOUND_SHARE = 15.0, 0.75
-# The log-odds by which a segment favours the side, front or back, that the network chose.
+# The log-odds by which a segment favours a network's choice of front or back, or else the front.
 _OWN_SIDE = 0.02
 
 
@@ -145,9 +145,11 @@ class Method:
     def for_tracking(self, scores: np.ndarray) -> np.ndarray:
         """On a head, the cues that tell front from back are too personal to rule either out."""
         scores = localiser.sharpened(scores)
-        if self.steering.array.is_head and self.uses_network_direction:
+        if not self.steering.array.is_head:
+            return scores
+        if self.uses_network_direction:
             return np.maximum(scores, mirrored(scores) - _OWN_SIDE)
-        return scores
+        return scores - _OWN_SIDE * (angular_error_deg(BIN_AZIMUTHS_DEG, 0) > 90) * bool(self.yaw)
 
 
 def load_method(

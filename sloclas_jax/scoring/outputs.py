@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sloclas_jax import tables
-from sloclas_jax.errors import InputError
+from sloclas_jax.errors import missing_extra
 from sloclas_jax.scoring.clock import Start
 from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.recordings import Event, Result
@@ -86,7 +86,7 @@ def import_arrow() -> Any:
         import pyarrow.csv
         import pyarrow.parquet
     except ImportError as error:
-        raise InputError("Parquet needs pyarrow: pip install '.[parquet]'") from error
+        raise missing_extra("Parquet", "parquet") from error
     return pyarrow
 
 

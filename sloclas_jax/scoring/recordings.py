@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sloclas_jax.audio import band, health
+from sloclas_jax.audio.reading import BLOCK_SAMPLES
 from sloclas_jax.audio.resampling import resample_blocks
 from sloclas_jax.errors import InputError
 from sloclas_jax.scoring import judging, scorer
@@ -21,7 +22,6 @@ from sloclas_jax.tracking import wiring
 from sloclas_jax.tracking.events import Candidate
 from sloclas_jax.tracking.frames import Frames, FrameTracker, centre_s
 
-_READ_SAMPLES = 1 << 20
 _STOCK_EVERY_S = 2
 # Segments that overhang a recording are never active, so an event this near an end reaches it.
 _EDGE_S = 0.2
@@ -100,7 +100,7 @@ def read_pieces(
     result.sample_rate = source.sample_rate
     meter = band.Meter() if method.lacking_band(0) else None
     checkup = health.Checkup(source.sample_rate, channels)
-    pieces = source.blocks(_READ_SAMPLES // source.channels)
+    pieces = source.blocks(BLOCK_SAMPLES // source.channels)
     if channels != tuple(range(source.channels)):
         pieces = (piece[:, channels] for piece in pieces)
 

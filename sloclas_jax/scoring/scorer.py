@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from sloclas_jax import parallel
@@ -18,13 +19,14 @@ from sloclas_jax.features import tape
 from sloclas_jax.features.bands import Bands
 from sloclas_jax.features.framing import map_chunks, segment_spectra
 from sloclas_jax.features.steering import Steering
-from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg, turned
+from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg, turn_deg, turned
 from sloclas_jax.models.base import Embedding, Model
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.settings import HOP_S, FeatureSettings, FilterSettings
 from sloclas_jax.tracking import activity, bayes, localiser, wiring
 from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
 from sloclas_jax.tracking.frames import centre_s
+from sloclas_jax.tracking.headings import BIN_AZIMUTHS_DEG
 
 
 class Update(NamedTuple):
@@ -66,6 +68,13 @@ def _measure(
     return _Measured(bands, embedding, direction if directions else None)
 
 
+def _side_weights(line_deg: Any, yaw_deg: Any, beliefs: jax.Array) -> jax.Array:
+    """1 on the likelier side of a turning line, and on the other side its odds."""
+    front = turn_deg(BIN_AZIMUTHS_DEG, line_deg + yaw_deg[:, None]) > 0
+    chance = (beliefs * front).sum(axis=-1, keepdims=True)
+    return jnp.where(front, chance, 1 - chance) / jnp.maximum(chance, 1 - chance)
+
+
 class _Found(NamedTuple):
     """`response` is the evidence's, in the world's frame."""
 
@@ -90,14 +99,18 @@ def _follow(
     symptoms = wiring.symptoms(steering, bands, evidence)
     evidence = evidence._replace(active=evidence.active & ~symptoms.withheld)
     response = evidence.response if yaw_deg is None else turned(evidence.response, yaw_deg)
-    # This filter only steadies the heading within a sound. A new sound owes nothing to the last.
+    # This filter only steadies the heading within a sound. A new sound owes nothing to the last,
+    # unless turning has told front from back, which takes longer than many sounds last.
+    ambiguous = yaw_deg is not None and steering.array.line_deg is not None
     beliefs, belief = bayes.bayes_filter(
         localiser.log_likelihoods(steering, response, evidence.weights),
         mask=evidence.active,
         state=belief,
-        restart=~evidence.active,
+        restart=restart if ambiguous else ~evidence.active,
         settings=settings,
     )
+    if ambiguous:
+        response *= _side_weights(steering.array.line_deg, yaw_deg, beliefs)
     heading_deg = (
         peak_deg(beliefs) if yaw_deg is not None else steering.array.fold(peak_deg(beliefs))
     )

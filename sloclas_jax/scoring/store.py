@@ -104,11 +104,10 @@ class Store:
         try:
             with self.reading(DESCRIPTION) as file:
                 saved = json.load(file)
-            newer = saved["format_version"] > FORMAT_VERSION
+            files.require_format(saved, FORMAT_VERSION, f"{self.location}/{DESCRIPTION}")
             changed = [name for name in identity if saved["settings"].get(name) != identity[name]]
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{self.location}/{DESCRIPTION}: damaged: {error!r}") from error
-        require(not newer, f"{self.location}: its format is newer than this release; upgrade")
         require(
             not changed, f"{self.location}: was scored with other {', '.join(changed)}; {_ADVICE}"
         )

@@ -102,10 +102,11 @@ function drawScale() {
 
 function drawBelief() {
   // A fourth root keeps a rival peak in view beside a sharp one.
-  const top = Math.max(0.03, ...shown.belief);
-  for (let azimuth = 0; azimuth < 360; azimuth += 2) {
-    const height = (Math.max(shown.belief[azimuth], shown.belief[azimuth + 1]) / top) ** 0.25;
-    path([point(azimuth, 37), point(azimuth, 38.5 + 52 * height)], { stroke: colour(GLOW, 0.3 + 0.7 * height), width: 0.9 });
+  const top = Math.max(0.03, ...shown.belief), at = (bin) => shown.belief[(bin + 360) % 360];
+  for (let azimuth = 0; azimuth < 360; azimuth += 1.5) {
+    const bin = Math.round(azimuth);
+    const height = (Math.max(at(bin - 1) / 2, at(bin), at(bin + 1) / 2) / top) ** 0.25;
+    path([point(azimuth, 37), point(azimuth, 38.5 + 52 * height)], { stroke: colour(GLOW, 0.3 + 0.7 * height), width: 0.65 });
   }
 }
 
@@ -156,7 +157,7 @@ function draw() {
   const scale = Math.min(width, height) / 232, heading = state.guide?.azimuth_deg ?? state.heading_deg;
   pen.setTransform(scale, 0, 0, scale, width / 2, height / 2);
   pen.lineCap = "round";
-  shown.belief.forEach((value, bin) => shown.belief[bin] += 0.35 * ((state.belief?.[bin] ?? 0) - value));
+  shown.belief.forEach((value, bin) => shown.belief[bin] += 0.15 * ((state.belief?.[bin] ?? 0) - value));
   shown.heading = easeAngle(shown.heading, heading ?? shown.heading);
   shown.yaw = easeAngle(shown.yaw, state.yaw_deg ?? 0);
   shown.presence += (state.active ? 0.3 : 0.03) * (!!state.active - shown.presence);

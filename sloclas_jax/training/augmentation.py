@@ -19,7 +19,8 @@ from sloclas_jax.training.tapes import PEAK, Paths, Tape
 _CROPPED, _KEPT_SHARE = 0.4, (0.05, 1.0)
 _TURNED = 0.3
 _ECHOING, _ECHOES, _ECHO_S, _ECHO_GAIN = 0.3, 3, (0.002, 0.06), (0.1, 0.6)
-_NOISY, _SNR_DB = 0.6, (1.0, 20.0)
+_NOISY, _SNR_DB = 0.7, (1.0, 20.0)
+_NARROWED, _CENTRE_HZ, _LEAST_WIDTH_HZ, _SKIRT_DB = 0.2, (100.0, 3000.0), 150.0, (-30.0, -12.0)
 _MISMATCHED, _MISMATCH_DB, _MISMATCH_S = 0.3, 1.0, 1e-6
 _BAND_LIMITED, _LOWEST_LIMIT_HZ = 0.2, 7000.0
 _BLENDED = 0.7
@@ -49,6 +50,35 @@ def _crop(dice: Dice, tape: Tape, energy: jax.Array) -> tuple[jax.Array, jax.Arr
     return (start + slip).astype(int), (kept - slip).astype(int)
 
 
+def narrow(dice: Dice, batch: Batch, settings: FeatureSettings, enabled: Any) -> Batch:
+    """Leaves some clips little but one band. A hum or a tone in broad noise is the hardest sound
+    to place, and a corpus has few. Only a run of rows is filtered, which keeps it cheap.
+    """
+    tape, (rows, _, hop) = Tape(batch, settings), batch.features.shape
+    count, size = max(int(_NARROWED * rows), 1), 1 << (hop + hop // 16 - 1).bit_length()
+    first = dice.index(rows - count + 1)[0]
+    chosen = first + jnp.arange(count)
+    inside = (tape.first_rows >= first) & (
+        tape.first_rows + tape.members.sum(axis=1) <= first + count
+    )
+
+    centre_hz = jnp.exp(dice.uniform(*np.log(_CENTRE_HZ), 1))
+    offsets = np.fft.rfftfreq(size, 1 / settings.sample_rate) - centre_hz
+    bump = jnp.exp(-0.5 * (offsets / jnp.maximum(_LEAST_WIDTH_HZ, centre_hz / 5)) ** 2)
+    gains = jnp.maximum(bump, 10 ** (dice.uniform(*_SKIRT_DB, 1) / 20))[tape.clips[chosen], None]
+
+    # The next row's start, and then the last one's end, make the circular convolution a plain one.
+    before, own, after = (batch.features[chosen + step] for step in (-1, 0, 1))
+    margin = (size - hop) // 2
+    around = jnp.concatenate([own, after[..., :margin], before[..., hop - margin :]], axis=-1)
+    filtered = jnp.fft.irfft(jnp.fft.rfft(around.astype(float), size) * gains)[..., :hop]
+    kept = (own == 0) | ~(enabled & inside)[tape.clips[chosen], None, None]
+    own = jnp.where(kept, own, jnp.rint(filtered).clip(-PEAK, PEAK).astype(own.dtype))
+    return batch._replace(
+        features=jax.lax.dynamic_update_slice_in_dim(batch.features, own, first, 0)
+    )
+
+
 def disturb(
     dice: Dice, batch: Batch, surroundings: Surroundings, kernel: Kernel, settings: FeatureSettings
 ) -> Batch:
@@ -76,7 +106,9 @@ def disturb(
     loop = tape.by_row(dice.index(count)[:, None, None] * channels + order[:, None]) * rows
     loop += (dice.index(rows)[tape.clips] + tape.places) % rows
     power = tape.members @ energy / (tape.members.sum(axis=1) - 1).clip(1)
-    loudness = dice.chance(_NOISY) * jnp.sqrt(power) * 10 ** (-dice.uniform(*_SNR_DB) / 20)
+    # Low SNRs teach the most, so they come up the most.
+    snr_db = _SNR_DB[0] + dice.uniform() ** 2 * (_SNR_DB[1] - _SNR_DB[0])
+    loudness = dice.chance(_NOISY) * jnp.sqrt(power) * 10 ** (-snr_db / 20)
     paths.insert(
         0,
         Paths(surroundings.noises.ravel(), loop * hop, tape.by_row(trim * loudness[:, None, None])),

@@ -163,9 +163,10 @@ def fit(trainer: Trainer, workdir: Path, parent: runs.Run | None = None) -> runs
 
     variables = jax.device_get({**state.variables, "calibration": trainer.calibrate(state)})
     files.write_json(workdir / HISTORY, history)
-    runs.save_arrays(workdir / runs.WEIGHTS, variables)
+    run = dataclasses.replace(trainer.run, variables=variables)
+    runs.save_weights(workdir, run)
     (workdir / checkpoints.CHECKPOINT).unlink()
-    return dataclasses.replace(trainer.run, variables=variables)
+    return run
 
 
 def _summarise(values: dict[str, float]) -> str:

@@ -113,6 +113,7 @@ class PlusRecipe(_Annealed):
             batch: Batch, surroundings: augmentation.Surroundings, key: jax.Array, blend: jax.Array
         ) -> Batch:
             dice = Dice(key, len(batch.real))
+            batch = augmentation.narrow(dice, batch, features, blend)
             batch = augmentation.disturb(dice, batch, surroundings, run.model.kernel, features)
             return augmentation.vary_looks(dice, batch, len(run.classes), features, blend=blend)
 

@@ -1,30 +1,26 @@
 """A first look at some training clips: their rate, channels and band, and the array they imply."""
 
 import dataclasses
-import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sloclas_jax import runs
-from sloclas_jax.audio import band
 from sloclas_jax.audio.channels import ChannelRule
-from sloclas_jax.corpus.array_fit import fit_array
+from sloclas_jax.corpus.array_fit import fit_array, reach, some_clips, sought_features
 from sloclas_jax.corpus.clips import Corpus
-from sloclas_jax.corpus.ingest import Intake, read_clips
+from sloclas_jax.corpus.ingest import Intake
+from sloclas_jax.corpus.inspection import inspect
 from sloclas_jax.errors import require
-from sloclas_jax.features import tape
-from sloclas_jax.features.gcc import gcc_kernel
 from sloclas_jax.features.looks import grid_of
 from sloclas_jax.features.steering import MAX_MICROPHONES
 from sloclas_jax.geometry import MicArray
 from sloclas_jax.models import binaural_cnn
 from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings, feature_rate
 
-_SHAPE_CLIPS, _FIT_CLIPS = 64, 1500
-# An array that nobody described is sought out to about 1 m. If none fits, it may be a head.
-_SOUGHT_DELAY_S, _ASSUMED_DELAY_S = 3e-3, 1e-3
+_SHAPE_CLIPS = 64
+# If nobody described the array, and none fits, it may be a head.
+_ASSUMED_DELAY_S = 1e-3
 _LEAST_BANDS = 4
 
 
@@ -38,11 +34,6 @@ class Survey(NamedTuple):
     fitted_array: MicArray | None = None
 
 
-def _reach(array: MicArray | None, sample_rate: int) -> int:
-    """The lags that an array needs. A peak at the longest delay needs its far slope too."""
-    return math.ceil(array.max_delay(sample_rate)) + 2 if array else 0
-
-
 def survey(
     corpus: Corpus, data: DataSettings, settings: TrainSettings, parent: runs.Run | None
 ) -> Survey:
@@ -54,7 +45,7 @@ def survey(
             " to act on",
         )
         return Survey()
-    some = corpus.subset(np.random.default_rng(0).permutation(len(corpus.clips))[:_FIT_CLIPS])
+    some = some_clips(corpus)
     first = some.clips[:_SHAPE_CLIPS]
     shapes = [(a.sample_rate, a.samples.shape[1]) for a in (corpus.read(c.path) for c in first)]
     own_rate, file_channels = max(shapes, key=shapes.count)
@@ -67,27 +58,16 @@ def survey(
     microphones = len(rule.choose(file_channels, f"{corpus.name}: {typical.path}"))
     band_hz = settings.band_hz or usual.band_hz
 
-    meter = band.Meter()
+    intake = Intake(rule._replace(needed=microphones), rate)
+    seen = inspect(some, intake, sought_features(corpus.array, rate, band_hz), microphones)
+    fitted = fit_array(seen.clips_gcc, np.array([clip.azimuth_deg for clip in some.clips]), rate)
 
-    def clips() -> Iterator[np.ndarray]:
-        for number, (clip, _) in enumerate(
-            read_clips(some, Intake(rule._replace(needed=microphones), rate))
-        ):
-            if number < _SHAPE_CLIPS:
-                meter.add(clip)
-            yield clip
-
-    lags = 2 * _reach(corpus.array, rate) or round(_SOUGHT_DELAY_S * rate)
-    sought = FeatureSettings(rate, max(lags, FeatureSettings.max_lag), band_hz)
-    gcc = [rows.mean(axis=0) for rows in tape.map_clips(gcc_kernel, clips(), sought, microphones)]
-    fitted = fit_array(np.array(gcc), np.array([clip.azimuth_deg for clip in some.clips]), rate)
-
-    reach = max(_reach(corpus.array, rate), _reach(fitted, rate))
-    features = FeatureSettings(rate, max(usual.max_lag, reach), band_hz)
+    lags = max(reach(corpus.array, rate), reach(fitted, rate))
+    features = FeatureSettings(rate, max(usual.max_lag, lags), band_hz)
     if settings.model == "binaural_cnn":
         features = FeatureSettings(rate)
     if settings.model == "slcnet_plus":
-        features = dataclasses.replace(features, max_lag=reach or round(_ASSUMED_DELAY_S * rate))
+        features = dataclasses.replace(features, max_lag=lags or round(_ASSUMED_DELAY_S * rate))
         require(
             microphones <= MAX_MICROPHONES,
             f"slcnet_plus takes at most {MAX_MICROPHONES} microphones; pick some with --channels",
@@ -96,4 +76,4 @@ def survey(
             grid_of(features).bands >= _LEAST_BANDS,
             "--band_hz leaves slcnet_plus too little of the band that this array can use",
         )
-    return Survey(features, microphones, file_channels, (0.0, meter.upper_edge_hz(rate)), fitted)
+    return Survey(features, microphones, file_channels, (0.0, seen.top_hz), fitted)

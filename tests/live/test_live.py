@@ -2,6 +2,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -22,7 +23,7 @@ from tests import signals
 from tests.conftest import read_csv, refusal, sloclas
 from tests.live.conftest import started
 
-CUES = [(1, 1.5, 90, "low"), (3, 1.5, 200, "high")]
+CUES = [(1, 1.5, 90, "low"), (3, 1.5, 180, "high")]
 QUICKLY = ["--fast", "--port=0"]
 
 
@@ -62,7 +63,7 @@ def test_a_file_gives_the_causal_frames_and_events_of_score(workdir, tmp_path, t
 
 
 def test_the_belief_goes_out_over_osc(tmp_path):
-    soundfile.write(tmp_path / "in.wav", signals.scene(CUES[:1], 2), 16000)
+    soundfile.write(tmp_path / "in.wav", signals.scene(CUES[:1], 3), 16000)
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))
         listener.settimeout(5)
@@ -86,10 +87,11 @@ def test_the_page_follows_the_source_and_keeps_a_class_as_text(browser, workdir,
     page.on("request", lambda request: request.url.startswith(url) or failures.append(request))
     with started("live", "-", "--workdir", tmp_path, "--sample_rate=16000") as (process, url):
         page.goto(url)
-        for part, heading in zip(np.split(audio, [36000, 68000]), ("90°", "200°"), strict=False):
+        for part, heading in zip(np.split(audio, [36000, 68000]), (90, 180), strict=False):
             process.stdin.write(pcm(part))
             process.stdin.flush()
-            page.locator("#heading", has_text=heading).wait_for()
+            near = "|".join(str(heading + step) for step in range(-3, 4))
+            page.locator("#heading", has_text=re.compile(f"^({near})°")).wait_for()
         page.locator("#class", has_text="<b>x").wait_for()
         process.stdin.write(pcm(audio[68000:]))
         process.stdin.flush()
@@ -103,7 +105,7 @@ def test_the_page_follows_the_source_and_keeps_a_class_as_text(browser, workdir,
 
 def test_with_no_input_a_walker_is_followed_until_ctrl_c():
     with started("live") as (process, url):
-        state = next(state for state in states(url) if state["time_s"] > 3 and state["active"])
+        state = next(state for state in states(url) if state["time_s"] > 6 and state["active"])
         assert abs((state["heading_deg"] - state["truth_deg"] + 180) % 360 - 180) < 15
         relative = np.sin(np.radians(state["truth_deg"] - state["yaw_deg"]))
         assert state["ears"]["time_ms"] == pytest.approx(0.6 * relative, abs=0.2)

@@ -12,7 +12,7 @@ from sloclas_jax import load_run, runs, score
 from sloclas_jax.features.looks import grid_of, looks_kernel
 from sloclas_jax.geometry import PRESETS, angular_error_deg, unit_vectors
 from sloclas_jax.settings import DataSettings, FeatureSettings, TrainSettings
-from sloclas_jax.training import augmentation, calibration, tapes
+from sloclas_jax.training import augmentation, calibration, losses, tapes
 from sloclas_jax.training.dice import Dice
 from sloclas_jax.training.examples import Examples, Feeder
 from sloclas_jax.training.loop import Trainer
@@ -138,6 +138,11 @@ def test_augmentation_keeps_each_label_true():
             found_deg = np.degrees(np.arctan2(-phases[4], -phases[1]))
             assert angular_error_deg(found_deg, azimuth_deg) < 20
     assert turned > 3
+
+
+def test_a_silent_clip_has_a_finite_gradient():
+    gradient = jax.grad(lambda logits: losses.bearing_loss(logits, np.zeros(1)).sum())
+    assert np.isfinite(gradient(np.zeros((1, 360), np.float32))).all()
 
 
 def test_a_temperature_is_recovered_from_enough_sounds():
