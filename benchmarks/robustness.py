@@ -116,7 +116,9 @@ def unknown(data: Path, work: Path) -> None:
     for fold, pair in LEFT_OUT.items():
         clips = [clip for clip in open_corpus(corpus).clips if clip.class_name not in pair]
         known, chosen = relabelled(corpus, work / f"known{fold}", clips), f"--test_fold={fold}"
-        run = trained(work / f"known{fold}_run", PLUS, "--lambda=0", "--epochs=10", "--corpus", known, chosen)
+        run = trained(
+            work / f"known{fold}_run", PLUS, "--lambda=0", "--epochs=10", "--corpus", known, chosen
+        )
         results.append(evaluated(run / "all", "--workdir", run, "--corpus", corpus, chosen))
         show(f"Without {' and '.join(pair)}", results[-1])
         rows = read_csv(run / "all/predictions.csv")

@@ -220,6 +220,24 @@ class TrainSettings:
 
 
 @dataclasses.dataclass(frozen=True)
+class HostSettings:
+    """The processes that train together. They are no part of a run, which may resume on others."""
+
+    coordinator: str | None = _setting(None, "HOST:PORT of process 0, to train in several.")
+    processes: int = _setting(1, "How many there are.")
+    process_id: int = _setting(0, "Which this is, from 0. Process 0 writes the run.")
+
+    def __post_init__(self) -> None:
+        require(
+            bool(self.coordinator) == (self.processes > 1),
+            "give --coordinator and --processes together",
+        )
+        require(0 <= self.process_id < self.processes, "--process_id must be under --processes")
+        host, _, port = (self.coordinator or "host:1").rpartition(":")
+        require(host and port.isdecimal(), "--coordinator must be HOST:PORT")
+
+
+@dataclasses.dataclass(frozen=True)
 class SimulateSettings:
     """How mono sounds become a labelled corpus. The defaults are the studio corpus's."""
 

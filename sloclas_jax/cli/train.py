@@ -3,6 +3,7 @@
 Example: sloclas train --corpus=studio --lambda=0.99 --workdir=runs/studio
 """
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from absl import flags
 
 from sloclas_jax import files
 from sloclas_jax.cli import flags as settings_flags
-from sloclas_jax.settings import DEFAULT_WORKDIR, DataSettings, TrainSettings
+from sloclas_jax.settings import DEFAULT_WORKDIR, DataSettings, HostSettings, TrainSettings
 
 if TYPE_CHECKING:
     from sloclas_jax.corpus.clips import Corpus
@@ -21,6 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", DEFAULT_WORKDIR, "The run folder.", flag_values=values)
     settings_flags.define(values, DataSettings)
     settings_flags.define(values, TrainSettings)
+    settings_flags.define(values, HostSettings)
 
 
 def open_training_data(values: flags.FlagValues) -> tuple[DataSettings, "Corpus"]:
@@ -48,14 +50,18 @@ def read_settings(values: flags.FlagValues) -> TrainSettings:
 
 
 def run(values: flags.FlagValues) -> None:
-    settings, workdir = read_settings(values), Path(values.workdir)
-    data, corpus = open_training_data(values)
+    settings, processes = read_settings(values), settings_flags.read(values, HostSettings)
 
     from sloclas_jax.evaluation import clips, publishing
-    from sloclas_jax.training import job, preparation
+    from sloclas_jax.training import hosts, job, preparation
 
-    job.check_workdir(workdir, data, settings)
-    with files.claim_folder(workdir):
+    hosts.join(processes)
+    with contextlib.ExitStack() as stack:
+        workdir = stack.enter_context(hosts.own_folder(Path(values.workdir)))
+        data, corpus = hosts.together(lambda: open_training_data(values))
+        hosts.together(lambda: job.check_workdir(workdir, data, settings))
+        hosts.together(lambda: stack.enter_context(files.claim_folder(workdir)))
         prepared = preparation.prepare(corpus, data, settings, workdir)
         result = clips.evaluate_prepared(job.train(prepared, workdir), prepared)
-        print(publishing.publish(result, workdir, workdir))
+        if hosts.is_writer():
+            print(publishing.publish(result, workdir, workdir))

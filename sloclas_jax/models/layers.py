@@ -37,7 +37,8 @@ def dropout(key: jax.Array, x: jax.Array, rate: float) -> jax.Array:
     column draws one, and a unit's is their sum, scrambled by two rounds of multiply and shift.
     """
     words = jax.random.bits(key, (sum(x.shape),), jnp.uint32)
-    draws = words[: len(x), None] + words[len(x) :]
+    # The columns draw first, so that rows of padding change no other row's mask.
+    draws = words[x.shape[1] :, None] + words[: x.shape[1]]
     for multiplier in (0x85EBCA6B, 0xC2B2AE35):
         draws = (draws ^ (draws >> 15)) * jnp.uint32(multiplier)
     return jnp.where(draws >= jnp.uint32(rate * 2**32), x / (1 - rate), 0)

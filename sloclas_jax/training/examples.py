@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from sloclas_jax import parallel
 from sloclas_jax.features import tape
 from sloclas_jax.parallel import Item, Result
+from sloclas_jax.training import hosts
 from sloclas_jax.training.packing import Packing
 
 # The rest of a device's memory is left for weights, the optimiser and activations.
@@ -21,7 +22,10 @@ _DEVICE_SHARE = 0.5
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """Every clip's feature rows, end to end, and its labels. An unknown class is -1."""
+    """Every clip's feature rows, end to end, and its labels. An unknown class is -1.
+
+    Of several processes, each has all the labels, but only the rows of the clips that it `holds`.
+    """
 
     table: np.ndarray
     lengths: np.ndarray
@@ -29,16 +33,22 @@ class Examples:
     class_index: np.ndarray
 
     @property
+    def holds(self) -> np.ndarray:
+        return hosts.own_share(len(self.lengths))
+
+    @property
     def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
+        return np.cumsum(self.lengths * self.holds) - self.lengths * self.holds
 
     def moments(self, clips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean and variance over some clips."""
         total, squares = np.zeros((2, self.table.shape[1]))
-        for start, length in zip(self.starts[clips], self.lengths[clips], strict=True):
+        own = clips[self.holds[clips]]
+        for start, length in zip(self.starts[own], self.lengths[own], strict=True):
             rows = self.table[start : start + length].astype(np.float64)
             total += rows.sum(axis=0)
             squares += np.square(rows).sum(axis=0)
+        total, squares = np.sum(hosts.gather([total.tolist(), squares.tolist()]), axis=0)
         count = self.lengths[clips].sum()
         return total / count, squares / count - (total / count) ** 2
 
@@ -79,15 +89,37 @@ class Feeder:
     """Makes batches, split over the devices. The table stays on them if it fits, or streams."""
 
     def __init__(self, examples: Examples, devices: list[Any] | None = None) -> None:
-        mesh = Mesh(np.array(devices or jax.local_devices()), ("batch",))
+        grid = np.reshape(np.array(devices or jax.devices()), (jax.process_count(), -1))
+        mesh = Mesh(grid, ("hosts", "local"))
         self.examples, self.device_count = examples, mesh.size
         self.replicated = NamedSharding(mesh, PartitionSpec())
-        self.split = NamedSharding(mesh, PartitionSpec("batch"))
-        self._starts = examples.starts
+        self.split = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+        self._by_host = NamedSharding(mesh, PartitionSpec(*mesh.axis_names))
+        self._starts, self._holds = examples.starts, examples.holds
         self._resident = None
-        if fits_on_device(examples.table):
+        if len(grid) == 1 and fits_on_device(examples.table):
             self._resident = jax.device_put(examples.table, self.replicated)
         self._gather = jax.jit(lambda table, rows: table[rows], out_shardings=self.split)
+        self._merge = jax.jit(lambda parts: parts.sum(0, parts.dtype), out_shardings=self.split)
+        self._replicate = jax.jit(lambda tree: tree, out_shardings=self.replicated)
+
+    def put(self, tree: Any, sharding: NamedSharding) -> Any:
+        """Onto the devices. Every process gives the same values."""
+        if sharding.is_fully_addressable:
+            return jax.device_put(tree, sharding)
+
+        def put(leaf: Any) -> Any:
+            if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+                return jax.device_put(leaf, sharding)
+            return jax.make_array_from_callback(
+                np.shape(leaf), sharding, np.asarray(leaf).__getitem__
+            )
+
+        return jax.tree.map(put, tree)
+
+    def get(self, tree: Any) -> Any:
+        """Onto the host, whole."""
+        return jax.device_get(tree if self.split.is_fully_addressable else self._replicate(tree))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """On threads for one CPU device. Several devices must be given their work in one order."""
@@ -103,7 +135,9 @@ class Feeder:
         owners = np.repeat(np.arange(len(clips), dtype=np.int32), lengths)
         shifts = self._starts[clips] - (np.cumsum(lengths) - lengths)
         rows = _pad(np.arange(len(owners)) + shifts[owners], size, 0)
-        if self._resident is None:
+        if not self.split.is_fully_addressable:
+            features = self._from_all_hosts(rows, _pad(self._holds[clips][owners], size, False))
+        elif self._resident is None:
             features = self.examples.table[rows]
         else:
             features = self._gather(self._resident, rows)
@@ -114,7 +148,14 @@ class Feeder:
             azimuth_deg=_pad(self.examples.azimuth_deg[clips].astype(np.float32), slots, 0),
             class_index=_pad(self.examples.class_index[clips].astype(np.int32), slots, 0),
         )
-        return jax.device_put(batch, self.split)
+        return self.put(batch, self.split)
+
+    def _from_all_hosts(self, rows: np.ndarray, held: np.ndarray) -> jax.Array:
+        """Each gives the rows that it holds, and zeros for the rest. The batch is their sum."""
+        table = self.examples.table
+        part = np.zeros((1, len(rows), *table.shape[1:]), table.dtype)
+        part[0, held] = table[rows[held]]
+        return self._merge(jax.make_array_from_process_local_data(self._by_host, part))
 
 
 def _pad(values: np.ndarray, size: int, filler: int) -> np.ndarray:

@@ -5,7 +5,8 @@ from pathlib import Path
 from sloclas_jax import files, runs
 from sloclas_jax.errors import require
 from sloclas_jax.settings import DataSettings, TrainSettings, differences
-from sloclas_jax.training import loop, roster
+from sloclas_jax.training import hosts, loop, roster
+from sloclas_jax.training.checkpoints import CHECKPOINT
 from sloclas_jax.training.preparation import Prepared
 
 _ADVICE = "choose another --workdir, or delete this one"
@@ -25,6 +26,7 @@ def check_workdir(workdir: Path, data: DataSettings, settings: TrainSettings) ->
 def train(prepared: Prepared, workdir: Path) -> runs.Run:
     """Trains, resumes or just loads the run. The caller has claimed the folder."""
     run = prepared.run
+    hosts.copy_from_writer(workdir, [runs.DESCRIPTION, runs.WEIGHTS, CHECKPOINT])
     if saved := check_workdir(workdir, run.data, run.settings):
         require(
             saved.trained_on.digest == run.trained_on.digest,

@@ -16,7 +16,7 @@ import tqdm
 from sloclas_jax import files, metrics, runs
 from sloclas_jax.errors import require
 from sloclas_jax.models.base import Outputs
-from sloclas_jax.training import calibration, checkpoints
+from sloclas_jax.training import calibration, checkpoints, hosts
 from sloclas_jax.training.calibration import Heard
 from sloclas_jax.training.examples import Batch, Examples, Feeder
 from sloclas_jax.training.fine_tuning import inherit
@@ -83,7 +83,7 @@ class Trainer:
         return spread(prepare, enumerate(self.packings(epoch)))
 
     def train_epoch(self, state: State, epoch: int, progress: Any = None) -> tuple[State, float]:
-        state, losses = jax.device_put(state, self.feeder.replicated), []
+        state, losses = self.feeder.put(state, self.feeder.replicated), []
         for batch in self.batches(epoch):
             state, loss = self.train_step(state, batch)
             losses.append(loss)
@@ -122,7 +122,7 @@ class Trainer:
         parts = []
         for batch in itertools.islice(itertools.chain.from_iterable(epochs), steps):
             outputs = apply(self.run.model, state.variables, batch)
-            heard, real = jax.device_get(
+            heard, real = self.feeder.get(
                 (Heard(outputs, batch.azimuth_deg, batch.class_index), batch.real)
             )
             parts.append(jax.tree.map(operator.itemgetter(real), heard))
@@ -141,7 +141,7 @@ def fit(trainer: Trainer, workdir: Path, parent: runs.Run | None = None) -> runs
         total=epochs * steps,
         initial=len(history) * steps,
         unit="step",
-        disable=None,
+        disable=None if hosts.is_writer() else True,
     )
     with contextlib.closing(log), progress:
         for epoch in range(len(history) + 1, epochs + 1):

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from sloclas_jax import parallel, runs
@@ -16,7 +17,7 @@ from sloclas_jax.corpus.splits import Split, split_corpus
 from sloclas_jax.errors import require
 from sloclas_jax.features import tape
 from sloclas_jax.settings import DataSettings, TrainSettings
-from sloclas_jax.training import tapes
+from sloclas_jax.training import hosts, tapes
 from sloclas_jax.training.examples import Examples, spool
 from sloclas_jax.training.fine_tuning import check_parent
 from sloclas_jax.training.survey import survey
@@ -38,12 +39,17 @@ class Prepared:
 def compute_examples(
     run: runs.Run, corpus: Corpus, channels: tuple[int, ...] | None, scratch: Path
 ) -> tuple[Examples, list[str]]:
-    """A corpus's features, as a run takes them, and each clip's digest."""
-    digests = []
+    """A corpus's features, as a run takes them, and each clip's digest.
+
+    Of several processes, each reads and keeps only its own share.
+    """
+    digests, held = [], hosts.own_share(len(corpus.clips))
+    require(len(held) >= jax.process_count(), f"{corpus.name}: has fewer clips than --processes")
+    own = corpus.subset(np.flatnonzero(held))
 
     def samples(sample_rate: int) -> Iterator[np.ndarray]:
         rule = ChannelRule(channels, run.array or corpus.array, run.microphones, run.layout)
-        for clip, digest in read_clips(corpus, Intake(rule, sample_rate)):
+        for clip, digest in read_clips(own, Intake(rule, sample_rate)):
             digests.append(digest)
             yield clip
 
@@ -60,11 +66,12 @@ def compute_examples(
             rows = parallel.ordered_map(functools.partial(tapes.to_rows, settings=features), clips)
         else:
             rows = tape.map_clips(model.kernel, clips, features, run.microphones)
-    table, lengths = spool(rows, scratch)
+    table, own_lengths = hosts.together(lambda: spool(rows, scratch))
+    lengths = np.array(hosts.gather_shares(own_lengths.tolist()))
     indices: dict[str | None, int] = {name: index for index, name in enumerate(run.classes)}
     azimuth_deg = np.array([clip.azimuth_deg for clip in corpus.clips])
     class_index = np.array([indices.get(clip.class_name, -1) for clip in corpus.clips])
-    return Examples(table, lengths, azimuth_deg, class_index), digests
+    return Examples(table, lengths, azimuth_deg, class_index), hosts.gather_shares(digests)
 
 
 def prepare(corpus: Corpus, data: DataSettings, settings: TrainSettings, scratch: Path) -> Prepared:

@@ -84,7 +84,9 @@ class PlusRecipe(_Annealed):
         array = run.fitted_array or run.array
         noises = make_noises(self.noises, array, run.microphones, run.audio_features(), random)
         symmetries = find_symmetries(run.fitted_array, run.microphones)
-        return jax.device_put(augmentation.Surroundings(noises, symmetries), self.feeder.replicated)
+        return self.feeder.put(
+            augmentation.Surroundings(noises, symmetries), self.feeder.replicated
+        )
 
     def constants(self, clips: np.ndarray) -> dict[str, Any]:
         features, feeder = self.run.audio_features(), self.feeder
@@ -98,7 +100,9 @@ class PlusRecipe(_Annealed):
 
         clips = np.random.default_rng(0).permutation(clips)[:_TEMPLATE_CLIPS]
         packings = pack_in_order(clips, feeder.examples.lengths, devices=feeder.device_count)
-        shapes = np.concatenate([onsets(feeder.batch(p))[: len(p.clips)] for p in packings])
+        shapes = np.concatenate(
+            [feeder.get(onsets(feeder.batch(p)))[: len(p.clips)] for p in packings]
+        )
         return {
             "bearing": fit_templates(
                 shapes, feeder.examples.azimuth_deg[clips], self.run.fitted_array, features

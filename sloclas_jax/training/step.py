@@ -97,10 +97,10 @@ def apply(model: Model, variables: dict[str, Any], batch: Batch) -> Any:
 
 def infer(model: Model, variables: dict[str, Any], feeder: Feeder, clips: np.ndarray) -> Outputs:
     """The model's outputs for at least one clip, on the host."""
-    variables = jax.device_put(variables, feeder.replicated)
+    variables = feeder.put(variables, feeder.replicated)
 
     def outputs_of(packing: Packing) -> list[np.ndarray]:
-        outputs = jax.device_get(_infer(model, variables, feeder.batch(packing)))
+        outputs = feeder.get(_infer(model, variables, feeder.batch(packing)))
         return [output[: len(packing.clips)] for output in outputs]
 
     packings = pack_in_order(clips, feeder.examples.lengths, devices=feeder.device_count)
