@@ -84,7 +84,7 @@ class MicArray:
     """Where the microphones are, in channel order; and the preset's name, if it is one.
 
     The preset `head` is a sphere with two ears, unless it was `measured`. If they are `swapped`,
-    a stereo file has the right ear first.
+    the right ear comes first.
     """
 
     positions_m: tuple[tuple[float, ...], ...]
@@ -153,14 +153,13 @@ class MicArray:
         return (self.line_deg + angular_error_deg(azimuth_deg, self.line_deg)) % 360
 
     def matches(self, other: "MicArray") -> bool:
-        return (len(self), self.is_head) == (len(other), other.is_head) and np.allclose(
+        kind = len(self), self.is_head, self.swapped
+        return kind == (len(other), other.is_head, other.swapped) and np.allclose(
             self.positions_m, other.positions_m, rtol=0, atol=1e-4
         )
 
     def microphones_in(self, file_channels: int) -> tuple[int, ...] | None:
         """Which channels are the microphones, where a preset's board records others too."""
-        if self.swapped and file_channels == 2:
-            return 1, 0
         return _BOARD_LAYOUTS.get((self.preset, file_channels))
 
     def to_json(self) -> dict[str, Any]:

@@ -45,4 +45,4 @@ class ChannelRule(NamedTuple):
             2 <= len(chosen) <= MAX_MICROPHONES,
             f"{where}: {have}, but direction needs 2 to {MAX_MICROPHONES} microphones",
         )
-        return chosen
+        return chosen[::-1] if self.array and self.array.swapped else chosen

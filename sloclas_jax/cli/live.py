@@ -9,6 +9,7 @@ Example: sloclas live --array=head --device=default --channels=0,1 --osc=127.0.0
 import collections
 import contextlib
 import dataclasses
+import signal
 from collections.abc import Sequence
 
 from absl import flags
@@ -59,7 +60,8 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> None:
         print(
             f"Listening to {live.source.name} with {method.name}. The frame is {live.method.frame}."
         )
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, live.stop))
         print(f"Open {live.board.url} to watch. Ctrl-C stops.", flush=True)
-        with contextlib.suppress(KeyboardInterrupt):
-            collections.deque(live.run(), maxlen=0)
+        collections.deque(live.run(), maxlen=0)
         print(live.summary())

@@ -44,7 +44,7 @@ def run(values: flags.FlagValues) -> None:
 
     out, array = Path(values.out), load_array(picked.array) if picked.array else None
     with files.claim_folder(out):
-        played = recording.prepare(out, settings, array)
+        played = recording.prepare(out, settings, array, picked.channels)
         if settings.export:
             example = takes.take_path(out, 90)
             print(

@@ -37,4 +37,6 @@ def run(values: flags.FlagValues, paths: Sequence[str]) -> None:
         sum(len(done.clips) for done in results),
         sum(bool(done.clips) for done in results),
     )
-    print(f"Wrote {clips} clips from {used} of {len(results)} takes. See {out / segmenting.PLOT}.")
+    how = "energy alone" if all(done.drift_ppm is None for done in results) else "the cue sheet"
+    print(f"Cut {clips} clips from {used} of {len(results)} takes, by {how}.")
+    print(f"See {out / segmenting.PLOT}.")

@@ -141,4 +141,5 @@ def _measured(folder: Path, settings: SimulateSettings) -> Acoustics:
         require(azimuth_deg in responses, f"{folder}: has no response for {azimuth_deg:g}°")
         return responses[azimuth_deg]
 
+    array = array and dataclasses.replace(array, swapped=False)  # `choose` has put them right.
     return Acoustics(sample_rate, array, tuple(sorted(responses)), response, measured.stamp())

@@ -58,15 +58,19 @@ def fit_array(
         return None
 
     # Noise from a fixed place is the same at every azimuth, so try without that part too.
-    fits = [_fit_baselines(towards, peak_lags(g)) for g in (gcc, gcc - gcc.mean(axis=0))]
+    # With few azimuths, their mean is the sources' own, and taking it out would bias the fit.
+    versions = [gcc, gcc - gcc.mean(axis=0)][: 1 + (len(cells) > 3)]
+    fits = [_fit_baselines(towards, peak_lags(version)) for version in versions]
     misfit, baselines = min(fits, key=lambda fit: fit[0])
     if not misfit <= _MAX_MISFIT:
         return None
     offsets = np.zeros((microphones, microphones, 3))
     offsets[first, second, :2] = baselines * SPEED_OF_SOUND_M_S / sample_rate
     positions = (offsets - offsets.swapaxes(0, 1)).mean(axis=0)
-    array = MicArray(tuple(map(tuple, positions.round(5).tolist())))
-    return array if np.count_nonzero(array.distances_m < 1e-3) == microphones else None
+    # Seen from above, one microphone may lie on another. A hair of height keeps them apart.
+    stacked = np.tril(np.linalg.norm(positions[:, None] - positions, axis=-1) < 1e-3, -1)
+    positions[:, 2] = 2e-4 * stacked.sum(axis=1)
+    return MicArray(tuple(map(tuple, positions.round(5).tolist())))
 
 
 def _fit_baselines(towards: np.ndarray, lags: np.ndarray) -> tuple[float, np.ndarray]:

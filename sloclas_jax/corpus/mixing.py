@@ -52,8 +52,9 @@ def with_noise(corpus: Corpus, intake: Intake, noise: NoiseSource, snr_db: float
     def read(path: str) -> Audio:
         clean = as_float(read_clip(corpus, corpus.clips[numbers[path]], intake)[0])
         added = noise(len(clean), np.random.default_rng(numbers[path]))
-        return Audio(
-            clean + added * (rms(clean) / rms(added) / 10 ** (snr_db / 20)), intake.sample_rate
-        )
+        mix = clean + added * (rms(clean) / rms(added) / 10 ** (snr_db / 20))
+        # Whoever reads this puts swapped ears right again.
+        array = intake.channels.array
+        return Audio(mix[:, ::-1] if array and array.swapped else mix, intake.sample_rate)
 
     return dataclasses.replace(corpus, read=read)

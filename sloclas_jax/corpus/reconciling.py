@@ -28,7 +28,7 @@ class Reconciliation(NamedTuple):
         moved = np.stack([plan.real, plan.imag, positions[:, 2]], axis=1) * (
             self.scale if resize else 1
         )
-        return MicArray(tuple(map(tuple, (moved.round(6) + 0.0).tolist())))
+        return MicArray(tuple(map(tuple, (moved.round(6) + 0.0).tolist())), drawn.preset)
 
 
 def _plan(positions: np.ndarray, mirrored: bool = False) -> np.ndarray:

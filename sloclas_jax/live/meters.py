@@ -10,6 +10,7 @@ from sloclas_jax.audio.samples import as_float
 from sloclas_jax.features.gcc import gcc_kernel, peak_lags
 from sloclas_jax.settings import FeatureSettings
 
+CLIPPING = 0.99
 _FLOOR_DB = -100.0
 _LONGEST_DELAY_S, _BAND_HZ = 0.001, (100.0, 7000.0)
 _gcc = jax.jit(gcc_kernel, static_argnums=1)
@@ -33,6 +34,9 @@ class Meters:
         self._recent = np.concatenate(
             [self._recent[len(piece) :], as_float(piece[-len(self._recent) :])]
         )
+
+    def peak(self) -> float:
+        return float(np.abs(self._recent).max())
 
     def levels_db(self) -> list[float]:
         return levels_db(self._recent[-self._settings.hop :])

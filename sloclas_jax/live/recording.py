@@ -13,6 +13,7 @@ import soundfile
 
 from sloclas_jax import files
 from sloclas_jax.audio.channels import ChannelRule
+from sloclas_jax.audio.reading import find_audio
 from sloclas_jax.corpus.campaign import playback, takes
 from sloclas_jax.corpus.clips import digest_of, digest_of_samples
 from sloclas_jax.corpus.folder import ARRAY
@@ -20,19 +21,28 @@ from sloclas_jax.corpus.sounds import find_sounds
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.geometry import MicArray
 from sloclas_jax.live import devices
-from sloclas_jax.live.meters import levels_db
+from sloclas_jax.live.meters import CLIPPING, levels_db
 from sloclas_jax.live.server import Board
 from sloclas_jax.settings import RecordSettings
 
 # Capture goes on this long after the playback ends, for a wireless loudspeaker's delay.
 _TAIL_S = 1.0
 _SHOWN_PIECES, _JUDGED_STATES = 10, 10
-_CLIPPING, _SILENT_DB, _DEAD_DB = 0.99, -99.0, 35.0
+_SILENT_DB, _DEAD_DB = -99.0, 35.0
+# By this many states the sweep has played, and should have raised the level by this much.
+_SWEEP_STATES, _HEARD_DB = 65, 10.0
 _MAX_WAV_BYTES = 2**32 - 2**20
 
 
+def _done(folder: Path) -> set[float]:
+    """The azimuths that have a take."""
+    if not ((folder / takes.TAKES).is_dir() and find_audio(folder / takes.TAKES)):
+        return set()
+    return {take.azimuth_deg for take in takes.find_takes(folder)}
+
+
 def prepare(
-    folder: Path, settings: RecordSettings, array: MicArray | None
+    folder: Path, settings: RecordSettings, array: MicArray | None, channels: tuple[int, ...] | None
 ) -> playback.Playback | None:
     """Starts a campaign in a claimed folder, or checks that it holds this very one."""
     played = None
@@ -45,22 +55,31 @@ def prepare(
         )
         played = playback.compose(sounds, longest_s=settings.longest_s, gap_s=settings.gap_s)
     stamp = played and digest_of(played.cues, digest_of_samples(played.audio.samples))
-    plan = {"format_version": takes.FORMAT_VERSION, "playback": stamp}
+    wiring = {
+        "array": array and digest_of(array.to_json()),
+        "channels": channels and list(channels),
+    }
     if saved := takes.read_plan(folder):
         require(
             saved.get("playback") == stamp,
             f"{folder}: was begun with other sounds or settings; give those, or another --out",
         )
+        changed = [name for name in wiring if saved.get(name) != wiring[name]]
+        require(
+            not (changed and _done(folder)),
+            f"{folder}: its takes were made with another --{' and --'.join(changed)}",
+        )
     else:
         require(
             files.is_empty(folder), f"{folder}: holds files, but no campaign; choose another --out"
         )
-        files.write_json(folder / takes.PLAN, plan)
+    files.write_json(
+        folder / takes.PLAN, {"format_version": takes.FORMAT_VERSION, "playback": stamp, **wiring}
+    )
     if played and not (folder / playback.CUES).exists():
         playback.save(played, folder)
     if array:
-        # The takes hold the microphones in order, so a swap is already undone.
-        files.write_json(folder / ARRAY, dataclasses.replace(array, swapped=False).to_json())
+        files.write_json(folder / ARRAY, array.to_json())
     (folder / takes.TAKES).mkdir(exist_ok=True)
     return played
 
@@ -95,7 +114,7 @@ class Guide:
             print(f"warning: {warning}", file=sys.stderr, flush=True)
 
     def check(self, samples: np.ndarray, recent_db: Any) -> None:
-        for channel in np.compress(np.abs(samples).max(axis=0) >= _CLIPPING, self.channels):
+        for channel in np.compress(np.abs(samples).max(axis=0) >= CLIPPING, self.channels):
             self.warn(f"Channel {channel} is clipping; turn the gain or the volume down.")
         if len(recent_db) == _JUDGED_STATES:
             loudest_db = np.max(recent_db, axis=0)
@@ -118,7 +137,7 @@ def _capture(
     )
     form = "RF64" if 3 * (length_s + 60) * rate * len(guide.channels) > _MAX_WAV_BYTES else "WAV"
     recent_db: collections.deque[list[float]] = collections.deque(maxlen=_JUDGED_STATES)
-    overruns, shown, heard, left_s = capture.overruns, [], False, length_s
+    overruns, shown, course_db, left_s = capture.overruns, [], list[float](), length_s
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(files.atomic_path(path))
         file = stack.enter_context(
@@ -135,13 +154,18 @@ def _capture(
             if len(shown) == _SHOWN_PIECES:
                 samples, shown = np.concatenate(shown), []
                 recent_db.append(levels_db(samples))
-                heard |= max(recent_db[-1]) > _SILENT_DB
+                course_db.append(max(recent_db[-1]))
+                if played and len(course_db) == _SWEEP_STATES and np.ptp(course_db[1:]) < _HEARD_DB:
+                    guide.warn("The sweep was not heard; check --speaker and its volume.")
                 guide.check(samples, recent_db)
                 doing = "Recording. Keep quiet" if played else "Make some noise, with pauses"
                 guide.show(f"{doing}: {left_s:.0f} s to go", recent_db[-1])
             if not left_s:
                 break
-        require(heard, f"{capture.name}: gave only silence, so the take was not kept")
+        require(
+            max(course_db) > _SILENT_DB,
+            f"{capture.name}: gave only silence, so the take was not kept",
+        )
         require(not path.exists(), f"{path}: appeared during the take, and is left as it is")
     if capture.overruns > overruns:
         guide.warn("Sound was lost in an overrun.")
@@ -171,12 +195,15 @@ def record(
     board: Board,
 ) -> int:
     """Records the positions that have no take yet, and gives their number."""
-    guide = Guide(board, capture, rule.choose(capture.channels, capture.name), rule.array)
-    done = (
-        set()
-        if files.is_empty(folder / takes.TAKES)
-        else {take.azimuth_deg for take in takes.find_takes(folder)}
+    channels = rule.choose(capture.channels, capture.name)
+    # A take holds the ears as they came. Whoever reads it swaps them, by the array beside it.
+    guide = Guide(
+        board,
+        capture,
+        channels[::-1] if rule.array and rule.array.swapped else channels,
+        rule.array,
     )
+    done = _done(folder)
     waiting = [(n, at) for n, at in enumerate(settings.positions_deg, start=1) if at not in done]
     for number, guide.azimuth_deg in waiting:
         guide.title = f"Position {number} of {len(settings.positions_deg)}"

@@ -13,15 +13,14 @@ import numpy as np
 from sloclas_jax.errors import InputError, require
 from sloclas_jax.live import devices, following, inputs, outlets, server, yaw
 from sloclas_jax.live.display import Display, describe
+from sloclas_jax.live.watch import Watch
 from sloclas_jax.scoring.inputs import Input
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.scoring.recordings import Event, Result, Source, read_pieces
 from sloclas_jax.settings import CaptureSettings, LiveSettings, PageSettings
-from sloclas_jax.tracking import wiring
 
 _RAW_RATE_HZ = 48_000
-# Faults of wiring are judged over this many segments at a time.
-_CHECK_EVERY = 50
+_YAW_PATIENCE_S = 3.0
 
 
 def _open_source(
@@ -64,6 +63,7 @@ class Session:
         stack: contextlib.ExitStack,
     ) -> None:
         self._settings, self._result, self._arrived = settings, Result(), time.monotonic()
+        self._yaw_log = yaw.YawLog(self._clock_of)
         self.source = source = _open_source(path, method, capture, settings, stack)
         method = method.at_rate(source.sample_rate)
         self._channels = tuple(range(source.channels))
@@ -76,14 +76,19 @@ class Session:
             tables = outlets.to_tables(Path(settings.out), self.method, str(source.name))
             self._outlets.append(stack.enter_context(tables))
         self._display = Display(self.method, source.name)
-        self._tally, self._fault, self._over = wiring.Tally(self._channels), "", False
+        self._watch = Watch(source.name, self._channels, self._display.meters, self._doubts)
+        self._reading = self._stopping = self._over = False
+        self._failure: str | None = None
         following.warm_up(self.method)
 
     def _open_yaw(self, method: Method, host: str, stack: contextlib.ExitStack) -> Any:
-        settings, log = self._settings, yaw.YawLog(self._clock_of)
+        settings, log = self._settings, self._yaw_log
         given = [method.yaw, settings.yaw_port, settings.servo]
         require(sum(map(bool, given)) <= 1, "give one of --yaw, --yaw_port and --servo")
         require(any(given) or not settings.reverse_yaw, "--reverse_yaw needs a yaw to reverse")
+        if isinstance(self.source, inputs.Walker):
+            require(not any(given), "the simulated head turns by itself; give --device or a file")
+            return self.source.yaw_deg if method.steering.array.is_head else None
         if settings.yaw_port:
             stack.enter_context(yaw.listening(log, host, settings.yaw_port))
         elif settings.servo:
@@ -91,10 +96,13 @@ class Session:
                 yaw.sweeping(log, settings.servo, settings.servo_centre_deg, settings.sweep_deg)
             )
         elif not method.yaw:
-            turns = isinstance(self.source, inputs.Walker) and method.steering.array.is_head
-            return getattr(self.source, "yaw_deg", None) if turns else None
+            return None
         read = method.yaw or log
         return (lambda time_s: -read(time_s)) if settings.reverse_yaw else read
+
+    def _doubts(self) -> list[str | None]:
+        unheard = self._settings.yaw_port and self._yaw_log.silent_s > _YAW_PATIENCE_S
+        return [self._result.no_class, "no yaw is coming over OSC" if unheard else None]
 
     def _clock_of(self, time_s: np.ndarray) -> np.ndarray:
         """When some times in the audio were, going by the latest piece."""
@@ -104,38 +112,37 @@ class Session:
     def overruns(self) -> int:
         return self.source.overruns if isinstance(self.source, devices.Capture) else 0
 
+    def stop(self, *_: object) -> None:
+        """A signal's handler. It ends the input, so that the events under way are still written."""
+        self._stopping = True
+        if self._reading:
+            raise KeyboardInterrupt
+
     def _pieces(self) -> Iterator[np.ndarray]:
-        source = self.source
+        source, limit_s = self.source, self._settings.duration_s or np.inf
         if not isinstance(source, devices.Capture | inputs.RawStream):
             source = inputs.Replay(source, paced=not self._settings.fast)
         try:
+            self._reading = True
             for piece in read_pieces(self.method, source, self._channels, self._result):
-                self._arrived = time.monotonic()
+                self._reading, self._arrived = False, time.monotonic()
                 self._display.meters.add(piece)
                 yield piece
-                if self._result.duration_s >= (self._settings.duration_s or np.inf):
+                self._reading, self._failure = True, self._yaw_log.failure
+                if self._stopping or self._failure or self._result.duration_s >= limit_s:
                     break
         except KeyboardInterrupt:
-            pass  # As at the end of a file, the events under way are closed and written.
-        self._over = True
-
-    def _check_wiring(self, moment: following.Moment) -> None:
-        self._tally.add(moment.symptoms)
-        if self._tally.segments == _CHECK_EVERY:
-            fault = self._tally.fatal() or "; ".join(self._tally.notes(timed=False))
-            if fault and fault != self._fault:
-                print(f"{self.source.name}: {fault}", file=sys.stderr, flush=True)
-            if self._tally.fatal() and self._tally.is_opposed:
-                raise InputError(f"{self.source.name}: stopped, until the wiring is put right")
-            self._tally, self._fault = wiring.Tally(self._channels), fault
+            pass
+        except InputError as error:
+            self._failure = str(error)
+        self._reading, self._over = False, True
 
     def run(self) -> Iterator[following.Moment]:
         """Gives each moment once it has been shown."""
-        for moment in following.follow(self.method, self._pieces()):
-            moment = self._finished(moment)
-            self._check_wiring(moment)
+        for moment in map(self._finished, following.follow(self.method, self._pieces())):
+            self._watch.add(moment)
             state = self._display.state(moment)
-            state |= {"overruns": self.overruns, "warning": self._fault or self._result.message}
+            state |= {"overruns": self.overruns, "warning": self._watch.warning}
             if isinstance(self.source, inputs.Walker):
                 state["truth_deg"] = float(self.source.at(np.array([moment.time_s])).azimuth_deg[0])
             self.board.post(state)
@@ -144,6 +151,9 @@ class Session:
             for event in moment.ended:
                 print(describe(event), flush=True)
             yield moment
+        if self._failure:
+            raise InputError(self._failure)
+        self._watch.judge()
 
     def _finished(self, moment: following.Moment) -> following.Moment:
         def finish(event: Event) -> Event:

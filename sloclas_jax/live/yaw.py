@@ -31,9 +31,11 @@ class YawLog:
     def note(self, yaw_deg: float) -> None:
         self._points.append((time.monotonic(), yaw_deg))
 
+    @property
+    def silent_s(self) -> float:
+        return time.monotonic() - self._points[-1][0]
+
     def __call__(self, time_s: np.ndarray) -> np.ndarray:
-        if self.failure:
-            raise InputError(self.failure)
         return Yaw(*np.transpose(self._points.copy()))(self._clock_of(time_s))
 
 

@@ -78,16 +78,19 @@ class Method:
 
     @property
     def frame(self) -> str:
-        if self.run and (self.run.gives_direction or self.run_is_steered) and not self._folded:
-            own = self.run.frame
-        else:
-            own = localiser.frame_of(self.steering.array) if self._folded else "that of the array"
+        array, labelled = self.steering.array, self.uses_network_direction or self.run_is_steered
+        own = localiser.frame_of(
+            array, self.run.frame if self.run and labelled else None, folded=self._folded
+        )
         return f"the world's, which at a yaw of 0 is {own}" if self.yaw else own
 
     @property
+    def _knows_front(self) -> bool:
+        return bool(self.run and self.run.gives_direction and self.run.hearing != "sides")
+
+    @property
     def _folded(self) -> bool:
-        is_line = self.steering.array.line_deg is not None
-        return is_line and not (self.uses_network_direction or self.yaw)
+        return self.steering.array.line_deg is not None and not (self._knows_front or self.yaw)
 
     def identity(self) -> dict[str, Any]:
         """All that results depend on, and nothing of where its files happen to lie."""
@@ -101,6 +104,7 @@ class Method:
             "head": (self.steering.array.measured and self.steering.array.measured.digest)
             or self.steering.array.is_head,
             "yaw": digest_of_samples(self.yaw.points) if isinstance(self.yaw, Yaw) else None,
+            "swapped": bool(self.array and self.array.swapped),
             "channels": self.settings.channels and list(self.settings.channels),
             "max_gap_s": self.settings.max_gap_s,
             **dataclasses.asdict(self.filter),
@@ -147,7 +151,7 @@ class Method:
         scores = localiser.sharpened(scores)
         if not self.steering.array.is_head:
             return scores
-        if self.uses_network_direction:
+        if self._knows_front:
             return np.maximum(scores, mirrored(scores) - _OWN_SIDE)
         return scores - _OWN_SIDE * (angular_error_deg(BIN_AZIMUTHS_DEG, 0) > 90) * bool(self.yaw)
 
@@ -165,6 +169,8 @@ def load_method(
     run.check_array(array, where=settings.array)
     array = array or run.array
     steered = run.heard_array or array
+    if steered and steered.is_head and array and array.measured:
+        steered = array
     if steered is None:
         raise InputError(
             "finding events needs the array's geometry, which the run's training clips did not"

@@ -111,6 +111,7 @@ def read_pieces(
 
     def counted() -> Iterator[np.ndarray]:
         samples = 0
+        take_stock()
         for piece in checkup.mend(pieces):
             if meter:
                 meter.add(piece)

@@ -28,6 +28,8 @@ from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
 from sloclas_jax.tracking.frames import centre_s
 from sloclas_jax.tracking.headings import BIN_AZIMUTHS_DEG
 
+_FRONT_EDGE = 0.01
+
 
 class Update(NamedTuple):
     """News of one recording: its next segments, and the events that have ended.
@@ -68,11 +70,15 @@ def _measure(
     return _Measured(bands, embedding, direction if directions else None)
 
 
-def _side_weights(line_deg: Any, yaw_deg: Any, beliefs: jax.Array) -> jax.Array:
-    """1 on the likelier side of a turning line, and on the other side its odds."""
+def _choose_side(
+    line_deg: Any, yaw_deg: Any, response: jax.Array, beliefs: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Scales the less likely side of a turning line by its odds. A tie goes to the front."""
     front = turn_deg(BIN_AZIMUTHS_DEG, line_deg + yaw_deg[:, None]) > 0
-    chance = (beliefs * front).sum(axis=-1, keepdims=True)
-    return jnp.where(front, chance, 1 - chance) / jnp.maximum(chance, 1 - chance)
+    beliefs *= 1 + _FRONT_EDGE * front
+    chance = (beliefs * front).sum(axis=-1, keepdims=True) / beliefs.sum(axis=-1, keepdims=True)
+    odds = jnp.where(front, chance, 1 - chance) / jnp.maximum(chance, 1 - chance)
+    return response * odds, beliefs
 
 
 class _Found(NamedTuple):
@@ -110,7 +116,7 @@ def _follow(
         settings=settings,
     )
     if ambiguous:
-        response *= _side_weights(steering.array.line_deg, yaw_deg, beliefs)
+        response, beliefs = _choose_side(steering.array.line_deg, yaw_deg, response, beliefs)
     heading_deg = (
         peak_deg(beliefs) if yaw_deg is not None else steering.array.fold(peak_deg(beliefs))
     )
@@ -154,7 +160,9 @@ class _Follower:
         for number, (rows, _) in enumerate(block.spans):
             done = 0 if number else self._finder.segments
             segments[rows] = done + np.arange(len(segments[rows]))
-        return self._method.yaw(centre_s(segments)).astype(np.float32)
+        yaw_deg = self._method.yaw(centre_s(segments)).astype(np.float32)
+        # Between bins, a line's twin peaks would round differently, and one would seem to win.
+        return yaw_deg if self._method.steering.array.line_deg is None else yaw_deg.round()
 
     def advance(self, measured: _Measured, block: tape.Block) -> list[Update]:
         method, yaw_deg = self._method, self._yaw_deg(block)

@@ -28,13 +28,14 @@ def steering_for(array: MicArray, sample_rate: int) -> Steering:
     return Steering.on_segments(array, FeatureSettings(feature_rate(sample_rate)))
 
 
-def frame_of(array: MicArray) -> str:
-    if array.line_deg is None:
-        return "that of the array"
+def frame_of(array: MicArray, whose: str | None = None, *, folded: bool = True) -> str:
+    whose = whose or f"that of the {'head' if array.is_head else 'array'}"
+    if array.line_deg is None or not folded:
+        return whose
     if array.is_head:
-        return "that of the head, folded into its front half"
+        return f"{whose}, folded into the front half"
     return (
-        f"that of the array, folded into {array.line_deg:g}° to {array.line_deg + 180:g}°,"
+        f"{whose}, folded into {array.line_deg:g}° to {array.line_deg + 180:g}°,"
         " since a line array cannot tell front from back"
     )
 

@@ -9,6 +9,7 @@ import scipy.signal
 import soundfile
 import soxr
 
+from sloclas_jax import score
 from sloclas_jax.corpus import synthesis
 from sloclas_jax.corpus.sounds import loudest_stretch
 from sloclas_jax.geometry import load_array, turn_deg
@@ -46,7 +47,7 @@ def campaign(tmp_path_factory):
         "0_deg": take(root / "in", 0, 3, 2e-4),
         "90": take(root / "in", 90, 0.5, -2e-4),
         "Stopped 180°": take(root / "in", 180, 1, 0)[: 15 * RATE],
-        "glitch_-90deg": np.delete(whole, np.s_[15 * RATE : 15 * RATE + 3000], axis=0),
+        "glitch_-90deg": np.delete(whole, np.s_[15 * RATE : 17 * RATE], axis=0),
         "45_deg": signals.hiss(whole.shape, 0.1),
     }
     for name, samples in takes.items():
@@ -59,7 +60,7 @@ def test_takes_are_aligned_whatever_their_start_drift_or_end(campaign, tmp_path,
     assert "45_deg.wav: left out: it does not align" in capsys.readouterr().err
     outcomes = {float(row["azimuth_deg"]): row for row in read_csv(tmp_path / "takes.csv")}
     assert [int(outcomes[at]["clips"]) for at in (0, 90, 180, 45)] == [10, 10, 5, 0]
-    assert int(outcomes[270]["clips"]) >= 9
+    assert int(outcomes[270]["clips"]) >= 6
     assert "lacks sounds 6-10" in outcomes[180]["message"]
     assert float(outcomes[0]["drift_ppm"]) == pytest.approx(200, abs=15)
 
@@ -70,11 +71,12 @@ def test_takes_are_aligned_whatever_their_start_drift_or_end(campaign, tmp_path,
     ):
         cue, (lead_s, pace) = cues[label["source"]], clocks[float(label["azimuth_deg"])]
         start_s = lead_s + 40 / RATE + pace * float(cue["start_s"])
-        start_s -= 3000 / RATE * ("glitch" in cut["take"] and start_s > 15)
+        start_s -= 2 * ("glitch" in cut["take"] and start_s > 15)
         assert (label["class"], float(cut["start_s"])) == (
             cue["class"],
             pytest.approx(start_s, abs=0.002),
         )
+    assert "is part of" in refusal("segment", campaign / "takes", "--out", tmp_path / "other")
     assert (tmp_path / "cuts.html").read_text().count("<svg") == 5
     sloclas("eval", "--corpus", tmp_path, "--array=respeaker_v2", "--out", tmp_path / "eval")
     assert read_metrics(tmp_path / "eval")["mae_deg"] < 2
@@ -116,10 +118,22 @@ def test_without_cues_takes_are_cut_by_energy(tmp_path):
         float(cut[k]) for cut in read_csv(tmp_path / "out/cuts.csv") for k in ("start_s", "end_s")
     ]
     assert edges_s == pytest.approx([1, 1.5, 3, 4.5, 4.5, 6], abs=0.03)
-    soundfile.write(tmp_path / "in/ZOOM0045.wav", signals.diffuse(1), RATE)
-    assert "ZOOM0045.wav: its name gives no azimuth" in refusal(
-        "segment", tmp_path / "in", "--out", tmp_path / "more"
-    )
+
+
+@pytest.mark.parametrize(
+    ("name", "azimuth_deg"),
+    [("22,5_deg", 22.5), ("hall \N{MINUS SIGN}90 degrees", 270), ("take-45°", 45),
+     ("ZOOM0045", None), ("az90_el30deg", None),
+     ("take1_deg090", None), ("22_5_deg", None), ("3_degraded", None), ("001", None)],
+)  # fmt: skip
+def test_a_takes_name_gives_its_azimuth_or_is_refused(tmp_path, name, azimuth_deg):
+    soundfile.write(tmp_path / f"{name}.wav", signals.scene([(1, 0.5, 90, "low")], 2), RATE)
+    command = "segment", tmp_path, "--out", tmp_path.with_name(f"{tmp_path.name}_out")
+    if azimuth_deg is None:
+        assert "name it like 90_deg.wav" in refusal(*command)
+    else:
+        sloclas(*command)
+        assert float(read_csv(command[-1] / "labels.csv")[0]["azimuth_deg"]) == azimuth_deg
 
 
 UNEVEN_M = np.array([[0.05, 0, 0], [0, 0.03, 0], [-0.04, 0.01, 0], [0, -0.05, 0], [0.01, 0, 0]])
@@ -170,6 +184,10 @@ def test_faulty_channels_are_named_and_one_azimuth_cannot_decide(tmp_path):
     found = json.loads((tmp_path / "clips/found.json").read_text())["calibration"]
     assert (found["dead"], found["inverted"], found["duplicated"]) == ([3], [1], [[2, 4]])
     assert "exists" in refusal(*command[:3], "--array", array, "--out", array)
+    sloclas(*write_clips(tmp_path / "two", uneven, [20, 70]), "--array", array)
+    np.testing.assert_allclose(
+        load_array(tmp_path / "two/found.json").positions_m, UNEVEN_M, atol=1e-3
+    )
     assert "cannot show a mirror" in refusal(
         *write_clips(tmp_path / "one", uneven, [30, 210]), "--array", array
     )
@@ -188,7 +206,11 @@ def test_a_heads_swapped_ears_gains_and_reversed_yaw_are_found(tmp_path):
         True,
         pytest.approx(3.5, abs=0.3),
     )
-    assert load_array(tmp_path / "clips/found.json").microphones_in(2) == (1, 0)
+    for channels in (None, [0, 1]):
+        (event,) = score(
+            tmp_path / "clips/30.wav", array=tmp_path / "clips/found.json", channels=channels
+        ).events
+        assert event.azimuth_deg == pytest.approx(30, abs=5)
 
     scene = (
         "--array=head",

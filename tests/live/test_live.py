@@ -17,7 +17,6 @@ import soundfile
 from pythonosc.osc_message import OscMessage
 from pythonosc.udp_client import SimpleUDPClient
 
-from sloclas_jax import InputError
 from sloclas_jax.live import server, yaw
 from tests import signals
 from tests.conftest import read_csv, refusal, sloclas
@@ -139,9 +138,40 @@ def test_the_servo_sweeps_about_its_centre_and_its_loss_is_named():
         os.close(ours)
         while not log.failure:
             time.sleep(0.01)
-        with pytest.raises(InputError, match="is it unplugged"):
-            log(np.zeros(1))
+        assert "is it unplugged" in log.failure
     assert "no servo here" in refusal("live", "-", "--array=head", "--servo=absent", "--port=0")
+
+
+def test_a_still_head_with_a_yaw_gives_one_unsure_event(tmp_path):
+    soundfile.write(tmp_path / "in.wav", signals.two_ears(40, 8) + signals.hiss((128000, 2)), 16000)
+    (tmp_path / "yaw.csv").write_text("time_s,head_yaw_deg\n0,10.3\n9,10.3\n")
+    flags = "--array=head", "--yaw", tmp_path / "yaw.csv", "--out", tmp_path / "out"
+    sloclas("live", tmp_path / "in.wav", *flags, *QUICKLY)
+    (event,) = read_csv(tmp_path / "out/events.csv")
+    assert float(event["azimuth_deg"]) == pytest.approx(50, abs=5)
+    assert float(event["azimuth_confidence"]) < 0.7
+
+
+def test_a_stop_keeps_the_event_under_way(tmp_path):
+    flags = "--array=respeaker_v2", "--sample_rate=16000", "--out", tmp_path
+    with started("live", "-", *flags) as (process, url):
+        process.stdin.write(pcm(signals.scene([(1, 2, 90, "low")], 3)))
+        process.stdin.flush()
+        next(state for state in states(url) if state["time_s"] > 2.7)
+        process.terminate()
+        assert process.wait(timeout=30) == 0
+    assert [float(e["azimuth_deg"]) for e in read_csv(tmp_path / "events.csv")] == pytest.approx(
+        [90], abs=1
+    )
+
+
+def test_silence_and_an_inverted_channel_are_named(tmp_path, capsys):
+    command = "live", tmp_path / "in.wav", "--array=respeaker_v2", *QUICKLY
+    soundfile.write(tmp_path / "in.wav", np.zeros((80000, 4)), 16000)
+    sloclas(*command)
+    assert "is it muted" in capsys.readouterr().err
+    soundfile.write(tmp_path / "in.wav", signals.scene(CUES[:1], 3) * [1, -1, 1, 1], 16000)
+    assert "opposite polarity" in refusal(*command)
 
 
 def test_a_yaw_over_osc_turns_the_answer_into_the_worlds_frame():

@@ -5,8 +5,7 @@ to the take's, fix the offset and the drift. Where a wireless link or a recorder
 the cues that are left make another line.
 """
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,12 @@ import scipy.ndimage
 
 from sloclas_jax.audio.resampling import resample
 from sloclas_jax.audio.samples import Audio, as_float
-from sloclas_jax.corpus.campaign.playback import SWEEP, Playback
+from sloclas_jax.corpus.campaign.playback import SOUND, Playback
 
 _RATE_HZ, _LOWEST_HZ = 16_000, 100.0
 _MAX_DRIFT, _SLACK_S, _ON_LINE_S = 1e-3, 0.05, 0.001
-# So many cues are sought all through the take.
-_ANCHORS = 8
+# For each line, this many cues are sought all through the take.
+_ANCHORS, _MOST_LINES = 8, 12
 # A peak this many deviations high places a cue. A lower one only bears out a place.
 _SURE, _PRESENT = 9.0, 5.0
 # A cue that cannot be placed, such as a tone, may lean on placed cues at most this many away.
@@ -89,34 +88,42 @@ class Aligner:
 
     def align(self, audio: Audio) -> dict[int, Line]:
         """By its number, each cue that is in the take whole, and the line that it lies on."""
-        take, placed = _liveliest(audio), dict[int, Line]()
-        while len(take) > _RATE_HZ and (
-            left := [n for n in range(len(self.cues)) if n not in placed]
-        ):
-            found = next(filter(None, self._attempts(take, left, first=not placed)), None)
+        duration_s = len(audio.samples) / audio.sample_rate
+        if duration_s < 1:
+            return {}
+        take, heights = _liveliest(audio), dict[Line, np.ndarray]()
+        while len(heights) < _MOST_LINES:
+            left = np.flatnonzero(
+                np.max([np.zeros(len(self.cues)), *heights.values()], axis=0) <= _SURE
+            )
+            found = next(self._attempts(take, left.tolist()), None) if len(left) else None
             if not found:
                 break
-            placed |= found
-        duration_s = len(audio.samples) / audio.sample_rate
+            heights[found[0]] = found[1]
+        envelope = _envelope(take)
+        floor = np.quantile(envelope, 0.1)
+
+        def is_sounding(number: int, line: Line) -> bool:
+            start, stop = (max(round(50 * line(s)), 0) for s in self.cues[number][1:3])
+            return bool(envelope[start : stop + 1].max(initial=0) > 4 * floor)
+
         return {
             number: line
-            for number, line in sorted(placed.items())
+            for number, line in _assign(heights, is_sounding)
             if line(self.cues[number].start_s) >= 0 and line(self.cues[number].end_s) <= duration_s
         }
 
-    def _attempts(
-        self, take: np.ndarray, numbers: list[int], *, first: bool
-    ) -> Iterator[dict[int, Line]]:
-        """The cues on the line through each of a few anchors in turn."""
+    def _attempts(self, take: np.ndarray, numbers: list[int]) -> Iterator[tuple[Line, np.ndarray]]:
+        """Lines through a few anchors that place some of these cues, with every cue's match."""
         places = np.linspace(0, len(numbers) - 1, _ANCHORS).astype(int).tolist()
-        for place in dict.fromkeys([0, *places[1:], 1 % len(numbers), 2 % len(numbers)]):
+        for place in dict.fromkeys([*places, 1 % len(numbers), 2 % len(numbers)]):
             anchor = numbers[place]
-            heights = _match(take, self._sounds[anchor])
-            if heights.max() > _SURE:
-                offset_s = heights.argmax() / _RATE_HZ - self._starts_s[anchor]
-                found = self._follow(take, numbers, anchor, offset_s)
-                # One sound alone may be another's copy, but the sweep is like nothing else.
-                if len(found) > 1 or (first and self.cues[anchor].kind == SWEEP):
+            peaks = _match(take, self._sounds[anchor])
+            offset_s = peaks.argmax() / _RATE_HZ - self._starts_s[anchor]
+            if peaks.max() > _SURE and (found := self._follow(take, numbers, anchor, offset_s)):
+                placed = [number for number in numbers if found[1][number] > _SURE]
+                # One sound alone may be another's copy, but a sweep is like nothing else.
+                if len(placed) > 1 or any(self.cues[number].kind != SOUND for number in placed):
                     yield found
 
     def _around(self, take: np.ndarray, number: int, at_s: float, reach_s: float) -> np.ndarray:
@@ -130,47 +137,49 @@ class Aligner:
 
     def _follow(
         self, take: np.ndarray, numbers: Sequence[int], anchor: int, offset_s: float
-    ) -> dict[int, Line]:
-        starts_s, peaks_s = self._starts_s, {}
+    ) -> tuple[Line, np.ndarray] | None:
+        starts_s, telling_s, peaks_s = self._starts_s, self._telling_s, {}
         for number in numbers:
             reach_s = _SLACK_S + _MAX_DRIFT * abs(starts_s[number] - starts_s[anchor])
             heights = self._around(take, number, starts_s[number] + offset_s, reach_s)
             if heights.max() > _SURE:
                 peaks_s[number] = offset_s - reach_s + heights.argmax() / _RATE_HZ
         if not peaks_s:
-            return {}
-        line = _fit_line(self._telling_s[list(peaks_s)], np.array(list(peaks_s.values())))
-        matches = {
-            n: self._around(
-                take, n, line(self._telling_s[n]) - self._telling_s[n] + starts_s[n], _DIRECT_S
-            )
-            for n in numbers
-        }
+            return None
+        line = _fit_line(telling_s[list(peaks_s)], np.array(list(peaks_s.values())))
+        places_s = starts_s + line.offset_s + line.drift * telling_s
+        matches = np.array([self._around(take, *each, _DIRECT_S) for each in enumerate(places_s)])
         middle, near = round(_DIRECT_S * _RATE_HZ), round(_ON_LINE_S * _RATE_HZ)
-        there = [
-            n
-            for n, heights in matches.items()
-            if heights[middle - near :][: 2 * near + 1].max() > _PRESENT
-        ]
-        if not there:
-            return {}
+        heights = matches[:, middle - near : middle + near + 1].max(axis=1)
+        if heights.max() <= _SURE:
+            return None
         # The strongest arrival may be an echo. All the cues together show what came before it.
-        arrivals = (np.mean([matches[n] ** 2 for n in there], axis=0) - 1)[: middle + near]
+        arrivals = np.mean(matches[heights > _SURE, : middle + near] ** 2, axis=0) - 1
         early = np.argmax(arrivals >= _DIRECT_SHARE**2 * arrivals.max()) - middle
-        line = line._replace(offset_s=line.offset_s + float(early) / _RATE_HZ)
-        envelope = _envelope(take)
-        sounding = functools.partial(self._is_sounding, envelope, np.quantile(envelope, 0.1), line)
-        leaning = [n for n in numbers if _lies_between(n, there) and sounding(n)]
-        return dict.fromkeys([*there, *leaning], line)
-
-    def _is_sounding(self, envelope: np.ndarray, floor: float, line: Line, number: int) -> bool:
-        start, stop = (max(round(50 * line(s)), 0) for s in self.cues[number][1:3])
-        return bool(envelope[start : stop + 1].max(initial=0) > 4 * floor)
+        return line._replace(offset_s=line.offset_s + float(early) / _RATE_HZ), heights
 
 
-def _lies_between(number: int, placed: Sequence[int]) -> bool:
-    steps = np.subtract(placed, number)
-    return all(((side * steps > 0) & (side * steps <= _LEAN)).any() for side in (-1, 1))
+def _assign(
+    heights: dict[Line, np.ndarray], is_sounding: Callable[[int, Line], bool]
+) -> Iterator[tuple[int, Line]]:
+    """Each cue's line, where the placed cues around it agree on one.
+
+    At a change of line, samples were lost somewhere from the cue before to the cue after.
+    """
+    if not heights:
+        return
+    lines, table = list(heights), np.array(list(heights.values()))
+    best, placed = table.argmax(axis=0), np.flatnonzero(table.max(axis=0) > _SURE)
+    for number in range(table.shape[1]):
+        neighbours = [*placed[placed < number][-1:], *placed[placed > number][:1]]
+        choices = set(best[[*neighbours, *placed[placed == number]]].tolist())
+        if len(choices) != 1:
+            continue
+        (choice,) = choices
+        near = sum(abs(other - number) <= _LEAN for other in neighbours)
+        borne_out = near == 2 or (near == 1 and table[choice, number] > _PRESENT)
+        if number in placed or (borne_out and is_sounding(number, lines[choice])):
+            yield number, lines[choice]
 
 
 def _fit_line(time_s: np.ndarray, offsets_s: np.ndarray) -> Line:

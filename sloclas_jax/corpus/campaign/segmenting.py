@@ -138,10 +138,17 @@ def segment(campaign: Path, out: Path, settings: TakeSettings) -> list[Segmented
     found = takes.find_takes(campaign)
     has_cues = (campaign / playback.CUES).exists()
     require(
-        has_cues or not (campaign / playback.PLAYBACK).exists(),
+        has_cues
+        or not (
+            (campaign / playback.PLAYBACK).exists() or takes.read_plan(campaign).get("playback")
+        ),
         f"{campaign}: has lost its {playback.CUES}",
     )
     aligner = Aligner(playback.load(campaign)) if has_cues else None
+    require(
+        not aligner or any(cue.kind == playback.SOUND for cue in aligner.cues),
+        f"{campaign}: played only the sweep, so has no clips; `sloclas responses` takes it",
+    )
     reader = takes.Reader(campaign, settings.array, settings.channels)
     names = [
         f"{n:03d}_{re.sub(r'[^0-9A-Za-z.-]', '_', take.path.stem)[:60]}"
@@ -160,8 +167,8 @@ def segment(campaign: Path, out: Path, settings: TakeSettings) -> list[Segmented
             threads=min(parallel.core_count(), 4),
         )
         results = list(tqdm.tqdm(work, "Cutting", len(found), unit="take", disable=None))
-        _write_tables(results, out)
         clips = [clip for done in results for clip in done.clips]
         require(clips, f"no take gave a clip. {results[0].take.path}: {results[0].message}")
-        folder.write_description(out, clips, reader.written_array)
+        _write_tables(results, out)
+        folder.write_description(out, clips, reader.array)
     return results

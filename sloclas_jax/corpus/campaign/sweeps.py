@@ -24,6 +24,7 @@ RECIPE, SUMMARY = "deconvolution.json", "responses.json"
 _BEFORE_S, _LONGEST_S, _SHORTEST_S = 0.03, 2.0, 0.1
 # The division gives way where the sweep has this share of the power that it has at its top.
 _REGULARISER = 1e-3
+_LEAST_DECAY_S = 1.0
 _ROUNDS, _FINE, _HIGH_NOTES_S = 3, 256, 1.2
 _DECAY_BAND_HZ, _DECAY_DB = (250.0, 4000.0), (-5.0, -25.0)
 
@@ -113,7 +114,9 @@ def _measure(
         return Measured(take, None, None, str(error).removeprefix(f"{take.path}: "))
     lines, rate = aligner.align(audio), audio.sample_rate
     if (line := lines.get(0)) is None:
-        return Measured(take, None, None, "its sweep is missing, or cut short")
+        return Measured(take, None, None, "its sweep is missing, or samples were lost near it")
+    if line(played.cues[0].end_s) + _LEAST_DECAY_S > len(audio.samples) / rate:
+        return Measured(take, None, None, "it stops before the sweep has died away")
     if played.cues[-1].kind == playback.END and lines.get(len(played.cues) - 1) == line:
         line = _sharpen(audio, played, line)
     response, _ = _response(audio, played, played.cues[0], line, _LONGEST_S)
@@ -163,7 +166,7 @@ def measure_responses(campaign: Path, out: Path, settings: TakeSettings) -> list
             out / SUMMARY,
             {"band_hz": band_hz, "rt60_s": median_rt60_s(results), "rt60_s_by_azimuth": by_azimuth},
         )
-        folder.write_description(out, clips, reader.written_array)
+        folder.write_description(out, clips, reader.array)
     return results
 
 

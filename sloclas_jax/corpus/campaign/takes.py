@@ -1,6 +1,5 @@
 """A campaign's folder: what was planned, and the takes, each named for its azimuth."""
 
-import dataclasses
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,9 +18,9 @@ from sloclas_jax.geometry import MicArray, array_of_channels, load_array
 
 FORMAT_VERSION = 1
 PLAN, TAKES = "campaign.json", "takes"
+# A name's only number, which says that it is in degrees. `take_3` or `ZOOM0045` is no azimuth.
 _NUMBER = r"(?:(?<![^\W_])-)?\d+(?:\.\d+)?"
-# Only a number, or one that says that it is in degrees. `take_3` or `ZOOM0045` is no azimuth.
-_AZIMUTH = re.compile(rf"^({_NUMBER})$|({_NUMBER})[ _-]?(?:deg|°)", re.IGNORECASE)
+_IN_DEGREES = re.compile(rf"\D*?({_NUMBER})[ _-]?(?:deg(?:rees?)?(?![^\W_])|°)\D*", re.IGNORECASE)
 
 
 class Take(NamedTuple):
@@ -44,13 +43,16 @@ def read_plan(folder: Path) -> dict[str, Any]:
 
 
 def _named_azimuth(path: Path) -> float:
-    found = [float(alone or marked) for alone, marked in _AZIMUTH.findall(path.stem)]
-    if len(found) != 1 or abs(found[0]) > 360:
+    name = path.stem.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    # A bare number will do, unless it could be a recorder's counter.
+    bare = re.fullmatch(f"({_NUMBER})", name)
+    found = bare if bare and float(name) % 2.5 == 0 else _IN_DEGREES.fullmatch(name)
+    if not found or abs(float(found[1])) > 360:
         raise InputError(
-            f"{path}: its name gives no azimuth; name it like 90_deg.wav, or list the takes in a"
-            f" {LABELS} beside it"
+            f"{path}: its name gives no sure azimuth; name it like 90_deg.wav, or list the takes"
+            f" in a {LABELS} beside it"
         )
-    return found[0] % 360
+    return float(found[1]) % 360
 
 
 def start_output(out: Path, found: list[Take], record: str, recipe: dict[str, Any]) -> None:
@@ -66,6 +68,10 @@ def start_output(out: Path, found: list[Take], record: str, recipe: dict[str, An
 def find_takes(folder: Path) -> list[Take]:
     """Those in the folder's `takes`, or else in the folder itself."""
     require(folder.is_dir(), f"{folder}: no such folder")
+    require(
+        not (folder.resolve().parent / PLAN).exists(),
+        f"{folder}: is part of a campaign; give its parent",
+    )
     place = folder / TAKES if read_plan(folder) or (folder / TAKES).is_dir() else folder
     if (place / LABELS).exists():
         return [
@@ -85,11 +91,6 @@ class Reader:
         self.array: MicArray | None = self._given or self._beside
         self._needed: int | None = None
 
-    @property
-    def written_array(self) -> MicArray | None:
-        """For what `read` gives, in which a swap of ears is already undone."""
-        return self.array and dataclasses.replace(self.array, swapped=False)
-
     def read(self, take: Take) -> tuple[Audio, list[str]]:
         """All that can be decoded, since a recorder may have died; and what is wrong with it."""
         with reading.open_file(take.path) as stream, reading.open_audio(stream, take.path) as file:
@@ -99,6 +100,8 @@ class Reader:
             chosen = ChannelRule(self._channels, self.array, self._needed).choose(
                 file.channels, take.path
             )
+            if self.array and self.array.swapped:
+                chosen = chosen[::-1]  # They stay as they came, and the array goes on saying so.
             checkup = Checkup(file.sample_rate, chosen)
             blocks = list(
                 checkup.mend(
