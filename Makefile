@@ -15,10 +15,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 benchmark: $(VENV)/.benchmark
-	$(BIN)/python -m benchmarks.features
-	$(BIN)/python -m benchmarks.training
-	$(BIN)/python -m benchmarks.scoring
-	$(BIN)/python -m benchmarks.tracking
+	$(BIN)/python -m benchmarks.speed
 
 $(VENV)/.base: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,1 +1,1 @@
-"""Speed and accuracy beside peers. Run each as `python -m benchmarks.NAME`."""
+"""Speed and accuracy beside peers. `docs/benchmarks.md` has the command for each figure."""

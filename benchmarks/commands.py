@@ -8,6 +8,7 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -90,8 +91,25 @@ def parse_places(description: str, parts: Iterable[str] = ()) -> argparse.Namesp
     return parser.parse_args()
 
 
-def busy_minute(root: Path, *flags: object) -> np.ndarray:
-    """The samples of a walker who is never silent."""
+def quick_run(root: Path, model: str) -> Path:
+    """Barely trained, which takes as long to score with."""
+    few = "--sounds_per_class=2", "--azimuths_per_sound=6", "--rt60_s=0"
+    flags = "--corpus", simulated(root / "clips", *few), f"--model={model}", "--epochs=1"
+    quietly("train", *flags, "--workdir", root / model)
+    return root / model
+
+
+def score_afresh(path: Path, *flags: object) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        quietly("score", path, "--out", out, "--format=csv", *flags)
+
+
+def busy_minute(root: Path, *, hiss: bool = False) -> np.ndarray:
+    """The samples of a walker who is never silent; with `hiss`, not for a moment."""
+    flags = []
+    if hiss:
+        soundfile.write(root / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 96_000), 48_000)
+        flags = ["--sounds", root / "hiss.wav"]
     noise = ["--noise=pink", "--diffuse", "--snr_db=15", "--rt60_s=0"]
     quietly("simulate", "--out", root / "scene", "--scene_s=60", "--motion=walk", *noise, *flags)
     return soundfile.read(root / "scene/scene000.wav", dtype="int16")[0]

@@ -41,7 +41,6 @@ def scipy_features(audio: np.ndarray, *, chunk: int) -> np.ndarray:
 
 
 def main() -> None:
-    print(timing.describe_machine())
     peers = {
         "batched PyTorch": lambda audio, chunk: torch_peers.features(audio, chunk=chunk).cpu(),
         "tuned PyTorch": lambda audio, chunk: torch_peers.features(
@@ -62,7 +61,3 @@ def main() -> None:
         for other in theirs:
             np.testing.assert_allclose(other, ours, atol=1e-2)
         timing.show(f"{seconds} s of audio", timings, per=1e-6 * len(ours), unit="µs a segment")
-
-
-if __name__ == "__main__":
-    main()

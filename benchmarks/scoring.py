@@ -2,7 +2,6 @@
 
 import csv
 import functools
-import itertools
 import tempfile
 from pathlib import Path
 
@@ -13,27 +12,15 @@ import soundfile
 import torch
 
 from benchmarks import timing, torch_peers
-from benchmarks.commands import busy_minute, quietly
+from benchmarks.commands import busy_minute, quick_run, score_afresh
 from sloclas_jax.geometry import PRESETS
 
 RATE, LONG_S, SHORT_FILES, SRP_S = 48_000, 600, 1000, 20
-_outputs = itertools.count()
 
 
 def make_inputs(root: Path) -> None:
-    """A briefly trained run; and a source that never stops, as one file and as many short ones."""
-    quietly(
-        "simulate",
-        "--out",
-        root / "clips",
-        "--sounds_per_class=2",
-        "--azimuths_per_sound=6",
-        "--rt60_s=0",
-    )
-    quietly("train", "--corpus", root / "clips", "--workdir", root / "run", "--epochs=1")
-    random = np.random.default_rng(0)
-    soundfile.write(root / "hiss.wav", random.normal(0, 0.1, 2 * RATE), RATE)
-    minute = busy_minute(root, "--sounds", root / "hiss.wav")
+    """A source that never stops, as one file and as many short ones."""
+    random, minute = np.random.default_rng(0), busy_minute(root, hiss=True)
     for name in ("long", "short", "brief"):
         (root / name).mkdir()
     soundfile.write(root / "long/0.wav", np.tile(minute, (LONG_S // 60, 1)), RATE)
@@ -41,12 +28,6 @@ def make_inputs(root: Path) -> None:
     for number in range(SHORT_FILES):
         start, length = random.integers(58 * RATE), random.integers(RATE // 2, 3 * RATE // 2)
         soundfile.write(root / f"short/{number}.wav", minute[start : start + length], RATE)
-
-
-def ours(folder: Path, *flags: str) -> None:
-    quietly(
-        "score", folder, "--out", folder.parent / f"out{next(_outputs)}", "--format=csv", *flags
-    )
 
 
 def write_rows(folder: Path, rows: list[tuple]) -> None:
@@ -91,11 +72,11 @@ def seconds_in(folder: Path) -> float:
 
 
 def main() -> None:
-    print(timing.describe_machine())
     model = torch_peers.PaddedSLCnet().to(torch_peers.DEVICE).eval()
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         make_inputs(root)
+        slcnet, plus = (quick_run(root, model) for model in ("slcnet", "slcnet_plus"))
         trial = timing.race(
             {c: functools.partial(pytorch, root / "brief", model, c) for c in (8, 16, 32, 128)}
         )
@@ -105,27 +86,26 @@ def main() -> None:
             (root / "short", f"{SHORT_FILES} short files"),
         ):
             contenders = {
-                "sloclas score, with a run": functools.partial(
-                    ours, folder, f"--workdir={root / 'run'}"
+                "sloclas score, slcnet": functools.partial(
+                    score_afresh, folder, "--workdir", slcnet
+                ),
+                "sloclas score, slcnet_plus": functools.partial(
+                    score_afresh, folder, "--workdir", plus
                 ),
                 f"batched PyTorch (chunks of {chunk})": functools.partial(
                     pytorch, folder, model, chunk
                 ),
                 "sloclas score, with no run": functools.partial(
-                    ours, folder, "--array=respeaker_v2"
+                    score_afresh, folder, "--array=respeaker_v2"
                 ),
             }
-            timings = timing.race(contenders, 4)
+            timings = timing.race(contenders, 3)
             timing.show(title, timings, per=1e-3 * seconds_in(folder), unit="ms a second")
         contenders = {
             "sloclas score, with no run": functools.partial(
-                ours, root / "brief", "--array=respeaker_v2"
+                score_afresh, root / "brief", "--array=respeaker_v2"
             ),
             "SRP-PHAT every 80 ms": functools.partial(srp_phat, root / "brief", 0.08),
             "SRP-PHAT every second": functools.partial(srp_phat, root / "brief", 1),
         }
         timing.show(f"{SRP_S} s", timing.race(contenders, 2), per=1e-3 * SRP_S, unit="ms a second")
-
-
-if __name__ == "__main__":
-    main()

@@ -43,7 +43,7 @@ def show(title: str, timings: Mapping[str, Timing], *, per: float, unit: str) ->
     ours = next(iter(timings.values()))
     print(f"\n{title} (our first call took {max(ours.first_s - ours.best_s, 0):.2f} s more)")
     for name, timing in timings.items():
-        print(f"  {name:36}{timing.best_s / per:10.1f} {unit}{timing.best_s / ours.best_s:8.2f}x")
+        print(f"  {name:36}{timing.best_s / per:10.2f} {unit}{timing.best_s / ours.best_s:8.2f}x")
 
 
 def describe_machine() -> str:

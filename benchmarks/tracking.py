@@ -15,7 +15,6 @@ from sloclas_jax.tracking.bayes import drift_kernel
 
 
 def main() -> None:
-    print(timing.describe_machine())
     settings = FilterSettings()
     jump = -math.expm1(-settings.jumps_per_s * HOP_S)
     matrix = (1 - jump) * scipy.linalg.circulant(drift_kernel(360, HOP_S, settings)) + jump / 360
@@ -35,7 +34,3 @@ def main() -> None:
         np.testing.assert_allclose(*(work() for work in contenders.values()), atol=1e-4)
         title = " recordings of ".join(map(str, shape)) + " steps"
         timing.show(title, timings, per=1e-6 * math.prod(shape), unit="µs a step")
-
-
-if __name__ == "__main__":
-    main()

@@ -61,12 +61,7 @@ def torch_epoch(examples: Examples):
 
 
 def main() -> None:
-    print(timing.describe_machine())
     examples = make_examples()
     contenders = {"sloclas-jax": our_epoch(examples), "padded PyTorch": torch_epoch(examples)}
     title = f"An epoch of {CLIPS} clips"
     timing.show(title, timing.race(contenders, 4), per=1e-3 * CLIPS / 32, unit="ms a step")
-
-
-if __name__ == "__main__":
-    main()

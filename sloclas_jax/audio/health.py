@@ -56,7 +56,12 @@ class Checkup:
         if piece.dtype.kind == "f" and not -_HUGE < low <= high < _HUGE:
             self.damage = "samples that are NaN or infinite were taken as 0"
             return np.where(np.abs(piece) < _HUGE, piece, 0)
-        if low < high:
+        # An earlier stage may have clipped below full scale, but then alike on both sides.
+        peak = max(-float(low), float(high))
+        if (
+            low < high
+            and min(abs(float(low) + float(high)), full_scale(piece.dtype) - peak) < 0.01 * peak
+        ):
             self._clipped |= clipped_channels(piece, (low, high))
         return piece
 

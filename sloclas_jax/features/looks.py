@@ -72,16 +72,17 @@ def looks_kernel(chunk: jax.Array, settings: FeatureSettings) -> Looks:
     mel = jnp.dot(power, filters / filters.max(axis=0), precision=EXACT)
     mel = mel.reshape(-1, FRAMES_PER_SEGMENT, MEL_BANDS)
 
-    def by_segment(values: jax.Array) -> jax.Array:
-        return values.reshape(*values.shape[:-2], -1, FRAMES_PER_SEGMENT, values.shape[-1])
+    def by_band(values: jax.Array) -> jax.Array:
+        """`(..., segments, looks, bands)`. A sum along the last axis would not vectorise."""
+        cells = values.reshape(*values.shape[:-2], -1, FRAMES_PER_SEGMENT, grid.bands, grid.width)
+        return cells.swapaxes(-1, -2).reshape(*cells.shape[:-3], -1, grid.bands)
 
     power = power[:, grid.bins]
-    scale = by_segment(_onset_votes(chunk, power, settings) / (power[4:-4] + SILENCE))
-    middle = Spectra(*(by_segment(part[:, 4:-4, grid.bins]) for part in used))
+    scale = by_band(_onset_votes(chunk, power, settings) / (power[4:-4] + SILENCE))
+    middle = Spectra(*(by_band(part[:, 4:-4, grid.bins]) for part in used))
     middle, scale = jax.lax.optimization_barrier((middle, scale))
     entries = jnp.concatenate([middle.power, *cross_spectra(middle)])
-    plain, onset = (
-        grid.total(total(look[:, :, frame] for frame in range(FRAMES_PER_SEGMENT))).swapaxes(0, 1)
-        for look in (entries, entries * scale)
-    )
+    # As a reduction, this weighted sum would take XLA's CPU backend ten times as long.
+    onset = total(entries[:, :, look] * scale[:, look] for look in range(scale.shape[1]))
+    plain, onset = entries.sum(axis=2).swapaxes(0, 1), onset.swapaxes(0, 1)
     return Looks(plain, onset, jnp.concatenate([mel[:-1], mel[1:]], axis=1))
