@@ -202,7 +202,7 @@ def array_from_json(value: Any, *, where: object) -> MicArray:
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(shape) from error
     require(positions.ndim == 2 and positions.shape[1] in (2, 3), shape)
-    require((np.abs(positions) < 1e9).all(), shape)
+    require((np.abs(positions) < 1e9).all(), f"{where}: a position is missing, or is not a number")
     require(
         2 <= len(positions) <= MAX_MICROPHONES,
         f"{where}: an array has 2 to {MAX_MICROPHONES} microphones, not {len(positions)}",

@@ -144,7 +144,7 @@ def read_sofa(path: Path) -> MeasuredHead:
             rate = round(np.ravel(file["Data.SamplingRate"])[0])
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, IndexError) as error:
+    except (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"{path}: not a SOFA file of impulse responses: {error}") from error
     require(
         np.isfinite(responses).all()

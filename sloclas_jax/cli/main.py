@@ -1,6 +1,7 @@
 """The entry point: picks a command, parses its flags, and turns errors into one line."""
 
 import importlib
+import io
 import os
 import sys
 import textwrap
@@ -74,6 +75,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a name's letters, or °.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
     except (InputError, flags.Error) as error:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -36,7 +37,7 @@ def file_named_in(row: tables.Row, column: str, folder: Path) -> str:
     """A cell's path, with forward slashes. The file must exist."""
     path = (row.text(column) or "").replace("\\", "/")
     path = PurePosixPath(path).as_posix()
-    require((folder / path).is_file(), f"{row.where}: no such file: {folder / path}")
+    require(os.path.isfile(folder / path), f"{row.where}: no such file: {folder / path}")
     return path
 
 
