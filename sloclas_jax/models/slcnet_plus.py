@@ -24,7 +24,7 @@ class SLCnetPlus(Model):
 
     keeps_audio: ClassVar[bool] = True
     robust: ClassVar[bool] = True
-    temperatures: ClassVar[dict[str, float]] = {"direction": 1.0, "classes": 0.9}
+    temperatures: ClassVar[dict[str, float]] = {"direction": 1.0, "classes": 0.75}
     kernel = staticmethod(looks_kernel)
 
     @staticmethod
