@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from sloclas_jax.cli.main import main
 from tests import signals
 
 ROOT = Path(__file__).parent.parent
+# A shell has a background job ignore Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 QUICK = ["--epochs=12", "--batch_size=8"]
 
 

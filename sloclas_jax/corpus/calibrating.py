@@ -72,7 +72,7 @@ def _for_array(
             None, {}, [f"no arrangement of this array fits; they imply {fitted.to_json()}"]
         )
     change = "mirrored in its x axis, and then turned" if found.mirrored else "turned"
-    remarks = [f"The labels need the array {change} by {turn_deg(found.rotation_deg, 0):.1f}°."]
+    remarks = [f"The labels need the array {change} by {turn_deg(found.rotation_deg, 0):z.1f}°."]
     if found.order != tuple(range(len(array))):
         order = ", ".join(map(str, found.order))
         remarks.append(f"The channels are the array's microphones {order}, in that order.")

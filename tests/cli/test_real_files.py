@@ -12,7 +12,7 @@ from tests import signals
 from tests.conftest import read_csv, refusal, sloclas
 
 ARRAY = "--array=respeaker_v2"
-CUES = [(1, 1, 70, "low"), (4, 1, 200, "high"), (7, 1, 310, "low")]
+CUES = [(1, 1, 81, "low"), (4, 1, 189, "high"), (7, 1, 278, "low")]
 SCENE = signals.scene(CUES, 9)
 HALF = len(SCENE) // 3
 
@@ -59,7 +59,7 @@ def test_every_container_and_name_gives_the_same_events(folder):
     (folder / "sub/loop").symlink_to(folder)
     rows = scored(folder, ARRAY)
     assert set(rows) == set(kinds)
-    assert azimuths_deg(rows["a.wav"]) == pytest.approx([70, 200, 310], abs=1)
+    assert azimuths_deg(rows["a.wav"]) == pytest.approx([81, 189, 278], abs=1)
     assert len({str([list(e.values())[1:] for e in row["events"]]) for row in rows.values()}) == 1
     assert {(row["status"], row["message"]) for row in rows.values()} == {("ok", "")}
 
@@ -75,7 +75,7 @@ def test_other_rates_and_a_boards_six_channels(folder, workdir):
         True,
     )
     for row in rows.values():
-        assert azimuths_deg(row) == pytest.approx([70, 200, 310], abs=1)
+        assert azimuths_deg(row) == pytest.approx([81, 189, 278], abs=1)
 
 
 def test_a_wrong_length_is_recovered_whole(folder):
@@ -106,7 +106,7 @@ def test_a_plain_wav_is_read_past_four_gibibytes(folder):
         file.write(wide.tobytes())
     (row,) = scored(folder, ARRAY, "--channels=0,1,2,3").values()
     assert (row["status"], float(row["duration_s"])) == ("recovered", 527.288)
-    assert azimuths_deg(row) == pytest.approx([70], abs=1)
+    assert azimuths_deg(row) == pytest.approx([81], abs=1)
 
 
 def broken(channel, values, start=0):

@@ -25,7 +25,7 @@ def started(*arguments, **options):
             process.kill()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium")

@@ -34,7 +34,9 @@ def in_labels(azimuth_deg):
 def run(tmp_path_factory):
     """Trained on labels that are mirrored and turned against its array."""
     root = tmp_path_factory.mktemp("plus")
-    corpus = signals.write_corpus(root / "corpus", sources=10, azimuths=range(0, 360, 60))
+    corpus = signals.write_corpus(
+        root / "corpus", sources=10, azimuths=range(0, 360, 60), step_s=0.004
+    )
     header, *rows = (line.split(",") for line in (corpus / "labels.csv").read_text().splitlines())
     turned = [[path, str(in_labels(int(azimuth))), *rest] for path, azimuth, *rest in rows]
     (corpus / "labels.csv").write_text("\n".join(map(",".join, [header, *turned])))
