@@ -14,10 +14,12 @@ _RANGE, _USUAL_SOUNDS = np.geomspace(0.25, 4, 65), 100
 # The covariance of a few hundred sounds needs this much of its mean variance added all round.
 _SHRINKAGE = 3.0
 _CUE_WEIGHTS = np.array([1.0, 0.5])
-# This share of the rightly classed validation clips would be called unknown.
+# This share of the rightly classed validation clips lie past the threshold.
 _FALSE_ALARMS, _LEAST_CLIPS = 0.05, 8
 # A sound is never unknown within this many deviations of the training clips' mean.
 _LEAST_THRESHOLD = 1.5
+# An event is not cut as a clip is, and may be in other noise, so it gets this many more.
+_MARGIN = 0.25
 
 
 class Heard(NamedTuple):
@@ -70,5 +72,5 @@ def fit_novelty(training: Heard, validation: Heard | None) -> dict[str, np.ndarr
         if right.sum() >= _LEAST_CLIPS:
             scores = strangeness_cues(validation.outputs, novelty)[right] @ weights
             threshold = max(threshold, np.quantile(scores, 1 - _FALSE_ALARMS))
-    novelty |= {"weights": weights, "offset": -threshold}
+    novelty |= {"weights": weights, "offset": -threshold - _MARGIN}
     return {name: np.asarray(value, np.float32) for name, value in novelty.items()}
