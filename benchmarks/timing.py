@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 
-_TURN_S = 0.1
+_REST_S, _TURN_S = 0.2, 0.3
 
 
 class Timing(NamedTuple):
@@ -24,7 +24,8 @@ def _once(work: Callable[[], object]) -> float:
 
 
 def _best(work: Callable[[], object]) -> float:
-    """Quick work repeats, since the last contender's threads spin on for some milliseconds."""
+    """The last contender's threads spin on for a while. Quick work repeats, to warm the cache."""
+    time.sleep(_REST_S)
     times = [_once(work)]
     while sum(times) < _TURN_S:
         times.append(_once(work))

@@ -126,6 +126,10 @@ class FeatureSettings:
     def segment_count(self, samples: int) -> int:
         return -(-samples // self.hop)
 
+    def segments_within(self, samples: int) -> int:
+        """The inverse of `span`."""
+        return (samples - self.length) // self.hop + 1
+
     def span(self, segments: int) -> int:
         """Samples under a run of consecutive segments."""
         return (segments - 1) * self.hop + self.length

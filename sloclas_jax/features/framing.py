@@ -51,6 +51,7 @@ def windowed_spectra(signal: jax.Array, *, length: int, hop: int, fft_size: int)
     count = (signal.shape[-1] - length) // hop + 1
     parts = length // hop
     hops = _pad_end(signal, (count + parts) * hop).reshape(*signal.shape[:-1], -1, hop)
+    hops = jax.lax.optimization_barrier(hops)  # Or each slice would compute the signal anew.
     pieces = [hops[..., part : part + count, :] for part in range(parts)]
     # What follows the frame in the signal serves as its padding, since the window zeroes it.
     pieces.append(hops[..., parts:, : fft_size - parts * hop])
@@ -75,13 +76,14 @@ def frame_spectra(chunk: jax.Array, settings: FeatureSettings) -> Spectra:
 
 def map_chunks(kernel: Kernel, samples: jax.Array, settings: FeatureSettings) -> Any:
     """Runs a kernel, a chunk at a time, over the `(span, channels)` under some segments."""
-    segments = (len(samples) - settings.length) // settings.hop + 1
+    segments = settings.segments_within(len(samples))
     size = min(segments, chunk_segments())
     starts = np.arange(0, segments, size)
     samples = _pad_end(samples, settings.span(len(starts) * size), axis=0)
 
     def on_chunk(start: jax.Array) -> Any:
-        chunk = jax.lax.dynamic_slice_in_dim(samples, start, settings.span(size))
+        span = settings.span(size)
+        chunk = jax.lax.dynamic_slice_in_dim(samples, start, span, allow_negative_indices=False)
         return kernel(chunk.T, settings)
 
     rows = jax.lax.map(on_chunk, starts * settings.hop)

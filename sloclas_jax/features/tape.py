@@ -7,6 +7,7 @@ short clip thus costs one spare row, and a long recording streams in constant me
 
 import functools
 import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -55,6 +56,7 @@ class _Cutter:
     def __init__(self, settings: FeatureSettings, channels: int, size: int | None) -> None:
         self._settings, self._channels = settings, channels
         self._size = size or chunk_segments() * _CHUNKS_PER_BLOCK
+        self._spare: list[np.ndarray] = []
         self._buffer = self._allocate()
         self._buffer[: settings.lead] = 0
         self._filled = settings.lead
@@ -67,7 +69,7 @@ class _Cutter:
             samples += len(piece)
             yield from self._write(piece)
         start, rows = self._extents[-1].start, settings.segment_count(samples)
-        whole_rows = (samples + settings.lead - settings.length) // settings.hop + 1
+        whole_rows = settings.segments_within(settings.lead + samples)
         self._extents[-1] = _Extent(start, start + whole_rows, start + rows)
         gap = np.zeros(((rows + 1) * settings.hop - samples, self._channels), np.float32)
         yield from self._write(gap)
@@ -114,10 +116,12 @@ class _Cutter:
         return Block(samples[: self._settings.span(size)], spans, first, whole)
 
     def _allocate(self) -> np.ndarray:
-        size = 4 * self._settings.span(self._size) * self._channels
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % _ALIGNMENT
-        return raw[start : start + size].view(np.float32).reshape(-1, self._channels)
+        """Memory comes back once nothing looks at it: fresh pages cost a tenth of all the work."""
+        count = self._settings.span(self._size) * self._channels
+        raw = self._spare.pop() if self._spare else np.empty(4 * count + _ALIGNMENT, np.uint8)
+        lent = np.frombuffer(raw.data, np.float32, count, -raw.ctypes.data % _ALIGNMENT)
+        weakref.finalize(lent, self._spare.append, raw)
+        return lent.reshape(-1, self._channels)
 
 
 def cut_blocks(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg
-from sloclas_jax.scoring import judging, scorer
+from sloclas_jax.scoring import judging, measuring, scorer
 from sloclas_jax.scoring.method import Method
 from sloclas_jax.scoring.recordings import Event, event_of
 from sloclas_jax.tracking import bayes, headings, wiring
@@ -66,4 +66,4 @@ def warm_up(method: Method) -> None:
     settings = method.steering.settings
     silence = np.zeros((settings.length, len(method.steering.array)), np.float32)
     list(follow(method, [silence]))
-    judging.consider(method, [Candidate(0, 0, 0, scorer.empty_pool(method))], batch=1)
+    judging.consider(method, [Candidate(0, 0, 0, measuring.empty_pool(method))], batch=1)

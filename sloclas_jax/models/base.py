@@ -43,8 +43,6 @@ class Model(nn.Module):
     keeps_audio: ClassVar[bool] = False
     # Whether it was made to stand noise and a narrower band than it was trained on.
     robust: ClassVar[bool] = False
-    # How many events to judge at once. Large heads are bound by their weights, and want many.
-    head_batch: ClassVar[int] = 4
     # The usual softmax temperatures, from which a fit on little data does not stray far.
     temperatures: ClassVar[dict[str, float]] = {"direction": 1.0, "classes": 1.0}
 

@@ -27,7 +27,7 @@ class Windows(NamedTuple):
 
 
 def windows_kernel(chunk: jax.Array, settings: FeatureSettings) -> Windows:
-    segments = (chunk.shape[1] - settings.length) // settings.hop + 1
+    segments = settings.segments_within(chunk.shape[1])
     hops = chunk[:, settings.lead :][:, : segments * settings.hop]
     windows = hops.T.reshape(segments, -1, WINDOW, 2)
     weights, loudest = jax.lax.top_k(windows.std(axis=(2, 3)), _LOUDEST)

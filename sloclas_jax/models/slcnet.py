@@ -46,7 +46,6 @@ class SLCnet(Model):
 
     # The direction head is trained towards scores from 0 to 1, so its temperature is small.
     temperatures: ClassVar[dict[str, float]] = {"direction": 0.1, "classes": 2.0}
-    head_batch: ClassVar[int] = 16
     kernel = staticmethod(stack_kernel)
 
     @classmethod

@@ -61,10 +61,7 @@ def _consult(method: Method, pools: Sequence[Pool], batch: int) -> list[Any]:
     return list(zip(direction, classes, strangeness[:, None], strict=True))[: len(pools)]
 
 
-def consider(
-    method: Method, events: Sequence[Candidate], *, batch: int | None = None
-) -> list[Opinion]:
-    batch = batch or (method.run.model.head_batch if method.run else 1)
+def consider(method: Method, events: Sequence[Candidate], *, batch: int = 16) -> list[Opinion]:
     pools = [event.pool for event in events if event.pool]
     logits = (
         each

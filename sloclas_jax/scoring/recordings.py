@@ -25,6 +25,8 @@ from sloclas_jax.tracking.frames import Frames, FrameTracker, centre_s
 _STOCK_EVERY_S = 2
 # Segments that overhang a recording are never active, so an event this near an end reaches it.
 _EDGE_S = 0.2
+# A network's heads take nearly as long for one event as for many.
+_BLOCKS_JUDGED_TOGETHER = 8
 
 
 class Source(Protocol):
@@ -216,7 +218,9 @@ def _score_tape(method: Method, recordings: Iterator[_Recording]) -> Iterator[Pr
             under_way.append(recording)
             yield recording.pieces()
 
-    for updates in scorer.stream(method, pieces(), scores=method.settings.frames):
+    stream = scorer.stream(method, pieces(), scores=method.settings.frames)
+    while blocks := list(itertools.islice(stream, _BLOCKS_JUDGED_TOGETHER)):
+        updates = list(itertools.chain.from_iterable(blocks))
         opinions = judging.consider(method, [event for each in updates for event in each.events])
         judged = zip(opinions, judging.judge(method, opinions), strict=True)
         for update in updates:

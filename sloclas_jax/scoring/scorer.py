@@ -1,11 +1,11 @@
 """The streaming scorer: blocks of samples in, frames and events out, in constant memory.
 
-Each block of tape goes through two compiled steps. `_measure` depends on nothing else, so blocks
-take it side by side. `_follow` carries the noise floor and the belief on, so they take it in turn.
+Each block of tape is measured, followed, perhaps measured again, and cut into events. Measuring
+depends on nothing else, so blocks take it side by side. Following carries the noise floor and the
+belief on, so they take it in turn.
 """
 
 import functools
-import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -17,24 +17,24 @@ import numpy as np
 from sloclas_jax import parallel
 from sloclas_jax.features import tape
 from sloclas_jax.features.bands import Bands
-from sloclas_jax.features.framing import map_chunks, segment_spectra
 from sloclas_jax.features.steering import Steering
 from sloclas_jax.geometry import AZIMUTH_BINS, peak_deg, turn_deg, turned
-from sloclas_jax.models.base import Embedding, Model
+from sloclas_jax.scoring import measuring
 from sloclas_jax.scoring.method import Method
-from sloclas_jax.settings import HOP_S, FeatureSettings, FilterSettings
+from sloclas_jax.settings import HOP_S, FilterSettings
 from sloclas_jax.tracking import activity, bayes, localiser, wiring
 from sloclas_jax.tracking.events import Candidate, EventFinder, Pool
 from sloclas_jax.tracking.frames import centre_s
 from sloclas_jax.tracking.headings import BIN_AZIMUTHS_DEG
 
 _FRONT_EDGE = 0.01
+_SPENT = np.zeros(0)
 
 
 class Update(NamedTuple):
     """News of one recording: its next segments, and the events that have ended.
 
-    `scores` are the segments' log-likelihoods of each azimuth, if they were asked for.
+    `scores` are the active segments' log-likelihoods of each azimuth, if they were asked for.
     `ongoing` are the events that have begun, and not yet ended.
     """
 
@@ -44,30 +44,6 @@ class Update(NamedTuple):
     ongoing: list[Candidate]
     symptoms: wiring.Symptoms
     ends: bool
-
-
-class _Measured(NamedTuple):
-    bands: Bands
-    embedding: Embedding
-    direction: jax.Array | None
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _measure(
-    steering: Steering, model: Model | None, directions: bool, variables: Any, samples: jax.Array
-) -> _Measured:
-    def kernel(chunk: jax.Array, settings: FeatureSettings) -> tuple[Bands, Any]:
-        if model is None:
-            return steering.measure(segment_spectra(chunk, settings)), None
-        return model.measure(chunk, steering)
-
-    bands, features = map_chunks(kernel, samples, steering.settings)
-    if model is None:
-        return _Measured(bands, Embedding(bands.power[:, :0], ()), None)
-    network = model.bind(variables)
-    embedding = network.embed(features)
-    direction = network.heads(embedding).direction / variables["calibration"]["direction"]
-    return _Measured(bands, embedding, direction if directions else None)
 
 
 def _choose_side(
@@ -123,49 +99,50 @@ def _follow(
     return (memory, belief), _Found(evidence, response, heading_deg, symptoms)
 
 
-def _measure_block(
-    method: Method, directions: bool, block: tape.Block
-) -> tuple[_Measured, tape.Block]:
-    model = method.run.model if method.run else None
-    measured = _measure(method.steering, model, directions, method.variables, block.samples)
-    # Dropping the samples frees them while the block waits its turn.
-    return jax.block_until_ready(measured), block._replace(samples=block.samples[:0].copy())
+class _Passing(NamedTuple):
+    """A block on its way through. It keeps its samples only while it may need them again."""
+
+    block: tape.Block
+    measured: measuring.Measured
+    found: Any = None
+    yaw_deg: np.ndarray | None = None
 
 
-def empty_pool(method: Method) -> Pool:
-    """The pool of one silent segment."""
-    steering, model = method.steering, method.run.model if method.run else None
-    samples = np.zeros((steering.settings.length, len(steering.array)), np.float32)
-    directions = method.uses_network_direction
-    embedding = jax.device_get(
-        _measure(steering, model, directions, method.variables, samples).embedding
-    )
-    response, weights, counts = (np.zeros((1, n)) for n in (AZIMUTH_BINS, steering.grid.bands, 2))
-    return Pool(response, weights, counts, embedding).over([0])
+class _Scorer:
+    """Takes the blocks of one tape. `follow` and `report` must get them in order."""
 
-
-class _Follower:
-    """Takes the measured blocks of one tape, in order."""
-
-    def __init__(self, method: Method, *, scores: bool) -> None:
-        self._method, self._scores = method, scores
+    def __init__(self, method: Method, *, scores: bool, skips: bool) -> None:
+        self._method, self._scores, self._skips = method, scores, skips
         self._state = activity.initial_memory(method.steering), np.ones(AZIMUTH_BINS, np.float32)
+        self._busy, self._segments = True, 0
         self._max_gap = round(method.settings.max_gap_s / HOP_S)
         self._finder = EventFinder(self._max_gap)
+
+    def guess(self, block: tape.Block) -> tuple[tape.Block, bool]:
+        """The block, and whether to consult the network at once."""
+        return block, self._busy
+
+    def measure(self, guessed: tuple[tape.Block, bool]) -> _Passing:
+        (block, consult), method = guessed, self._method
+        directions = self._scores and method.uses_network_direction
+        measured = measuring.measure(method, block.samples, directions=directions, consult=consult)
+        return _Passing(block._replace(samples=_SPENT) if consult else block, measured)
 
     def _yaw_deg(self, block: tape.Block) -> np.ndarray | None:
         if self._method.yaw is None:
             return None
         segments = np.zeros(len(block.first))
-        for number, (rows, _) in enumerate(block.spans):
-            done = 0 if number else self._finder.segments
-            segments[rows] = done + np.arange(len(segments[rows]))
+        for rows, ends in block.spans:
+            count = len(segments[rows])
+            segments[rows] = self._segments + np.arange(count)
+            self._segments = 0 if ends else self._segments + count
         yaw_deg = self._method.yaw(centre_s(segments)).astype(np.float32)
         # Between bins, a line's twin peaks would round differently, and one would seem to win.
         return yaw_deg if self._method.steering.array.line_deg is None else yaw_deg.round()
 
-    def advance(self, measured: _Measured, block: tape.Block) -> list[Update]:
-        method, yaw_deg = self._method, self._yaw_deg(block)
+    def follow(self, passing: _Passing) -> _Passing:
+        method, (block, measured, *_) = self._method, passing
+        yaw_deg = self._yaw_deg(block)
         self._state, found = _follow(
             method.steering,
             method.filter,
@@ -175,7 +152,21 @@ class _Follower:
             block.whole,
             yaw_deg,
         )
-        found, embedding, network = jax.tree.map(np.asarray, (found, *measured[1:]))
+        found = jax.tree.map(np.asarray, found)
+        self._busy = not self._skips or measuring.is_busy(found.evidence.active)
+        return _Passing(block, measured, found, yaw_deg)
+
+    def catch_up(self, passing: _Passing) -> _Passing:
+        """Consults the network on the active segments, if `measure` did not."""
+        block, measured, found, yaw_deg = passing
+        if block.samples is not _SPENT:
+            active = found.evidence.active
+            measured = measuring.catch_up(self._method, block.samples, measured, active)
+        return _Passing(block._replace(samples=_SPENT), measured, found, yaw_deg)
+
+    def report(self, passing: _Passing) -> list[Update]:
+        method, (block, measured, found, yaw_deg) = self._method, passing
+        embedding, network = jax.tree.map(np.asarray, measured[1:])
         evidence, whole_array, scores = found.evidence, ~found.symptoms.deaf.any(axis=-1), None
         if self._scores:
             scores = method.for_tracking(
@@ -211,15 +202,14 @@ def stream(
     Each block gives an update for each recording in it, in order. With `live`, a block is one
     segment, and nothing is read ahead.
     """
-    steering, follower = method.steering, _Follower(method, scores=scores)
-    measure = functools.partial(_measure_block, method, scores and method.uses_network_direction)
+    steering = method.steering
+    scorer = _Scorer(method, scores=scores, skips=bool(method.run) and not live)
     blocks = tape.cut_blocks(
         recordings, steering.settings, len(steering.array), uniform=True, size=1 if live else None
     )
+    spread: Any = functools.partial(parallel.ordered_map, threads=tape.thread_count())
     if live:
-        measured: Iterator[tuple[_Measured, tape.Block]] = map(measure, blocks)
-    else:
-        measured = parallel.ordered_map(
-            measure, parallel.prefetch(blocks), threads=tape.thread_count()
-        )
-    return itertools.starmap(follower.advance, measured)
+        spread = map
+    guessed = map(scorer.guess, blocks if live else parallel.prefetch(blocks))
+    followed = map(scorer.follow, spread(scorer.measure, guessed))
+    return map(scorer.report, spread(scorer.catch_up, followed))

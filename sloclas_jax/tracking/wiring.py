@@ -1,5 +1,6 @@
 """Channels that are broken or wired wrongly, which would give confident and wrong directions."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -77,10 +78,7 @@ class Tally:
 
     def __init__(self, channels: tuple[int, ...]) -> None:
         self._channels, self.segments = channels, 0
-        self._pairs = [
-            f"{channels[i]} and {channels[j]}"
-            for i, j in zip(*np.triu_indices(len(channels), 1), strict=True)
-        ]
+        self._pairs = [f"{i} and {j}" for i, j in itertools.combinations(channels, 2)]
         sizes = len(self._pairs), len(self._pairs), len(channels)
         self._counts = Symptoms(*(np.zeros(size, int) for size in sizes))
         self._first = Symptoms(*(np.full(size, np.inf) for size in sizes))
