@@ -55,11 +55,11 @@ def open_acoustics(settings: SimulateSettings, array: MicArray | None = None) ->
 
 
 def _once(compute: Response) -> Response:
-    """pyroomacoustics uses every core itself; the lock keeps two threads off one response."""
-    cached, lock = functools.cache(compute), threading.Lock()
+    """A lock for each response keeps two threads from computing it."""
+    cached, locks = functools.cache(compute), dict[tuple[float, int], threading.Lock]()
 
     def response(azimuth_deg: float, room: int) -> np.ndarray:
-        with lock:
+        with locks.setdefault((azimuth_deg, room), threading.Lock()):
             return cached(azimuth_deg, room)
 
     return response

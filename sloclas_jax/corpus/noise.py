@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.fft
 import scipy.signal
+import scipy.special
 from numpy.random import Generator
 
 from sloclas_jax.corpus.acoustics import Acoustics
@@ -16,6 +17,16 @@ from sloclas_jax.settings import SimulateSettings
 COLOURS = {"white": 0.0, "pink": 0.5}
 _LOWEST_HZ = 20.0
 _MIXING_TAPS = 2048
+_QUANTILES = scipy.special.ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
+
+
+def quick_normal(shape: tuple[int, ...], random: Generator) -> np.ndarray:
+    """Gaussian noise out to 4.3 deviations, from a table: 16 random bits a sample."""
+    noise = np.empty(shape, np.float32)
+    for row in noise.reshape(-1, shape[-1]):
+        draws = random.bit_generator.random_raw(len(row) // 4 + 1).view(np.uint16)
+        _QUANTILES.take(draws[: len(row)], out=row, mode="wrap")
+    return noise
 
 
 def coloured_spectrum(

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import math
 import re
+from collections.abc import Callable
 
 import numpy as np
 import scipy.fft
@@ -12,7 +14,7 @@ from sloclas_jax import parallel
 from sloclas_jax.audio.samples import Audio
 from sloclas_jax.corpus.acoustics import Acoustics, open_acoustics
 from sloclas_jax.corpus.clips import Clip, Corpus, digest_of, file_states
-from sloclas_jax.corpus.noise import Noise
+from sloclas_jax.corpus.noise import Noise, quick_normal
 from sloclas_jax.corpus.sounds import Sound, list_sounds, loudest_stretch
 from sloclas_jax.errors import require
 from sloclas_jax.geometry import MicArray
@@ -23,6 +25,7 @@ BUILT_IN_NAME = "the built-in simulated corpus"
 
 _LEVEL = 10 ** (-32 / 20)
 _MAX_PEAK = 0.98
+_SIZE_STEP = 2048
 # Independent streams of random numbers, so that adding noise leaves the rest as it was.
 _LENGTH, _AZIMUTHS, _OFFSETS, _HISS, _NOISE = range(5)
 
@@ -41,6 +44,8 @@ class Studio:
         self.choices_deg = tuple(asked) or self.acoustics.ring_deg
         self.noise = Noise(settings.noise, settings, self.acoustics) if settings.noise else None
         self.dry = functools.lru_cache(maxsize=64)(self._dry)
+        self.dry_spectrum = functools.lru_cache(maxsize=8)(self._dry_spectrum)
+        self.arrival = functools.cache(self._arrival)
 
     def random(self, *key: int) -> Generator:
         return np.random.default_rng([self.settings.seed, *key])
@@ -76,39 +81,53 @@ class Studio:
         for _ in parallel.ordered_map(Sound.check, filter(lambda sound: sound.file, self.sounds)):
             pass
 
+    def _dry_spectrum(self, number: int, size: int) -> np.ndarray:
+        return scipy.fft.rfft(self.dry(number), size)
+
+    def _convolve(
+        self, spectrum_at: Callable[[int], np.ndarray], samples: int, response: np.ndarray
+    ) -> np.ndarray:
+        length = samples + response.shape[1]
+        # Coarse sizes let a sound's takes share its spectrum.
+        size = _SIZE_STEP * scipy.fft.next_fast_len(math.ceil(length / _SIZE_STEP), real=True)
+        spectra = scipy.fft.rfft(response, size)
+        spectra *= spectrum_at(size)
+        return scipy.fft.irfft(spectra, size)[:, :length]
+
     def play(self, dry: np.ndarray, azimuth_deg: float, room: int = 0) -> np.ndarray:
         """`(microphones, samples)`, to the end of the reverberation."""
         response = self.acoustics.response(azimuth_deg, room)
-        length = len(dry) + response.shape[1]
-        size = scipy.fft.next_fast_len(length, real=True)
-        wet = scipy.fft.irfft(scipy.fft.rfft(dry, size) * scipy.fft.rfft(response, size), size)
-        return wet[:, :length]
+        return self._convolve(functools.partial(scipy.fft.rfft, dry), len(dry), response)
 
-    def arrival(self, azimuth_deg: float, room: int = 0) -> int:
+    def _arrival(self, azimuth_deg: float, room: int = 0) -> int:
         """How many samples pass before a sound from there is heard."""
         envelope = np.abs(self.acoustics.response(azimuth_deg, room)).max(axis=0)
         return int(np.argmax(envelope > envelope.max() / 4))
 
     def hiss(self, shape: tuple[int, ...], random: Generator) -> np.ndarray:
-        return random.standard_normal(shape, np.float32) / draw_ratio(
-            self.settings.sensor_snr_db, random
-        )
+        hiss = quick_normal(shape, random)
+        hiss /= draw_ratio(self.settings.sensor_snr_db, random)
+        return hiss
 
     def record(self, mix: np.ndarray) -> Audio:
-        """16 bits at a fixed level, lowered where it would clip."""
-        gain = 32768 * min(_LEVEL, _MAX_PEAK / np.abs(mix).max())
-        return Audio(np.rint(mix.T * gain).astype(np.int16, order="C"), self.acoustics.sample_rate)
+        """16 bits at a fixed level, lowered where it would clip. It overwrites `mix`."""
+        mix *= 32768 * min(_LEVEL, _MAX_PEAK / max(mix.max(), -mix.min()))
+        samples = np.empty(mix.shape[::-1], np.int16)
+        for channel, row in enumerate(np.rint(mix, out=mix)):
+            samples[:, channel] = row
+        return Audio(samples, self.acoustics.sample_rate)
 
     def render(self, number: int, take: int, azimuth_deg: float) -> Audio:
-        dry, room = self.dry(number), (number + take) % self.settings.rooms
-        mix = self.play(dry, azimuth_deg, room)[:, self.arrival(azimuth_deg, room) :][:, : len(dry)]
+        length, room = len(self.dry(number)), (number + take) % self.settings.rooms
+        start = self.arrival(azimuth_deg, room)
+        response = self.acoustics.response(azimuth_deg, room)[:, : start + length]
+        mix = self._convolve(functools.partial(self.dry_spectrum, number), length, response)
+        mix = mix[:, start : start + length]
         mix /= rms(mix)
         mix += self.hiss(mix.shape, self.random(_HISS, number, take))
         if self.noise:
             random = self.random(_NOISE, number, take)
-            mix += self.noise.draw(mix.shape[1], random, room) / draw_ratio(
-                self.settings.snr_db, random
-            )
+            mix += self.noise.draw(length, random, room) / draw_ratio(self.settings.snr_db, random)
         return self.record(mix)
 
     def corpus(self) -> Corpus:
