@@ -12,6 +12,7 @@ from absl import flags
 
 from sloclas_jax import files
 from sloclas_jax.cli import flags as settings_flags
+from sloclas_jax.cli.memory import keep_freed_memory
 from sloclas_jax.settings import DEFAULT_WORKDIR, DataSettings, HostSettings, TrainSettings
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def read_settings(values: flags.FlagValues) -> TrainSettings:
 
 def run(values: flags.FlagValues) -> None:
     settings, processes = read_settings(values), settings_flags.read(values, HostSettings)
+    keep_freed_memory()
 
     from sloclas_jax.evaluation import clips, publishing
     from sloclas_jax.training import hosts, job, preparation

@@ -19,7 +19,7 @@ from sloclas_jax.training import augmentation, losses, tapes
 from sloclas_jax.training.dice import Dice
 from sloclas_jax.training.examples import Batch, Feeder
 from sloclas_jax.training.noise_bank import make_noises
-from sloclas_jax.training.packing import pack_in_order
+from sloclas_jax.training.packing import Packing, pack_in_order
 from sloclas_jax.training.symmetries import find_symmetries
 from sloclas_jax.training.templates import fit_templates
 from sloclas_jax.training.window_draws import draw_windows
@@ -98,11 +98,12 @@ class PlusRecipe(_Annealed):
                 jax.ops.segment_sum(batch.features.onset, batch.owners, len(batch.real))
             )[1]
 
+        def shapes_of(packing: Packing) -> np.ndarray:
+            return feeder.get(onsets(feeder.batch(packing)))[: len(packing.clips)]
+
         clips = np.random.default_rng(0).permutation(clips)[:_TEMPLATE_CLIPS]
         packings = pack_in_order(clips, feeder.examples.lengths, devices=feeder.device_count)
-        shapes = np.concatenate(
-            [feeder.get(onsets(feeder.batch(p)))[: len(p.clips)] for p in packings]
-        )
+        shapes = np.concatenate(list(feeder.map(shapes_of, packings)))
         return {
             "bearing": fit_templates(
                 shapes, feeder.examples.azimuth_deg[clips], self.run.fitted_array, features
