@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.commands import evaluated, metrics_in, parse_places, show, simulated, trained
+from benchmarks.commands import evaluated, metrics_in, run_parts, show, simulated, trained
 from sloclas_jax import load_run
 from sloclas_jax.audio.resampling import resample
 from sloclas_jax.audio.samples import as_float
@@ -93,12 +93,5 @@ def turning(data: Path, work: Path) -> None:
             print(f"{name}, turning ±{yaw_deg}°: {errors}")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (sides, room, turning)}
-    places = parse_places(__doc__, parts)
-    for name in places.only:
-        parts[name](places.data, places.work)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, sides, room, turning)

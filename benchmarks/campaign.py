@@ -9,7 +9,7 @@ import scipy.signal
 import soundfile
 import soxr
 
-from benchmarks.commands import parse_places, quietly, read_csv, simulated
+from benchmarks.commands import quietly, read_csv, run_parts, simulated
 from sloclas_jax.corpus.acoustics import Acoustics, open_acoustics
 from sloclas_jax.corpus.campaign import playback, takes
 from sloclas_jax.geometry import load_array
@@ -116,12 +116,5 @@ def calibration(data: Path, work: Path) -> None:
         print(f"{name}: the worst microphone is {max(errors_deg):.2f}° from its place")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (cuts, responses, calibration)}
-    places = parse_places(__doc__, parts)
-    for name in places.only:
-        parts[name](places.data, places.work)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, cuts, responses, calibration)

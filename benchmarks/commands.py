@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +89,13 @@ def parse_places(description: str, parts: Iterable[str] = ()) -> argparse.Namesp
     if parts := list(parts):
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     return parser.parse_args()
+
+
+def run_parts(description: str, *parts: Callable[[Path, Path], None]) -> None:
+    by_name = {part.__name__: part for part in parts}
+    places = parse_places(description, by_name)
+    for name in places.only:
+        by_name[name](places.data, places.work)
 
 
 def quick_run(root: Path, model: str) -> Path:

@@ -1,5 +1,7 @@
 """`simulate` beside a plain loop, and `tfds build` beside reading and writing alone."""
 
+import contextlib
+import functools
 import itertools
 import tempfile
 from pathlib import Path
@@ -16,26 +18,27 @@ from sloclas_jax.corpus import builder
 from sloclas_jax.geometry import PRESETS, unit_vectors
 
 RATE, SOUNDS, AZIMUTHS, ROOM_M = 48_000, 80, 18, np.array([4, 5, 2.8])
+RING_DEG = range(0, 360, 5)
+
+
+def room_response(azimuth: int) -> np.ndarray:
+    centre, (absorption, order) = ROOM_M * [0.52, 0.485, 0.45], pra.inverse_sabine(0.3, ROOM_M)
+    room = pra.ShoeBox(ROOM_M, RATE, materials=pra.Material(absorption), max_order=order)
+    room.add_source(centre + 1.5 * unit_vectors(azimuth))
+    room.add_microphone_array((centre + PRESETS["respeaker_v2"].positions_m).T)
+    room.compute_rir()
+    taps = min(len(response) for (response,) in room.rir)
+    return np.float32([response[:taps] for (response,) in room.rir])
 
 
 def plain_loop(sounds: Path, out: Path) -> None:
     """It computes each azimuth's response once."""
     out.mkdir()
-    random, responses, centre = np.random.default_rng(0), {}, ROOM_M * [0.52, 0.485, 0.45]
-    absorption, order = pra.inverse_sabine(0.3, ROOM_M)
+    random, response = np.random.default_rng(0), functools.cache(room_response)
     for path in sorted(sounds.iterdir()):
         dry = soundfile.read(path, dtype="float32")[0]
-        for azimuth in random.choice(range(0, 360, 5), AZIMUTHS, replace=False):
-            if azimuth not in responses:
-                room = pra.ShoeBox(
-                    ROOM_M, RATE, materials=pra.Material(absorption), max_order=order
-                )
-                room.add_source(centre + 1.5 * unit_vectors(azimuth))
-                room.add_microphone_array((centre + PRESETS["respeaker_v2"].positions_m).T)
-                room.compute_rir()
-                taps = min(len(response) for (response,) in room.rir)
-                responses[azimuth] = np.float32([response[:taps] for (response,) in room.rir])
-            wet = scipy.signal.fftconvolve(dry[None], responses[azimuth], axes=1)[:, : len(dry)]
+        for azimuth in random.choice(RING_DEG, AZIMUTHS, replace=False):
+            wet = scipy.signal.fftconvolve(dry[None], response(azimuth), axes=1)[:, : len(dry)]
             wet = wet / wet.std() + random.standard_normal(wet.shape, np.float32) * 10**-1.5
             soundfile.write(out / f"{path.stem}_{azimuth}.wav", 0.025 * wet.T, RATE)
 
@@ -69,8 +72,9 @@ def main() -> None:
                 "simulate", "--sounds", sounds, "--clip_s=2,2", "--out", next(places)
             ),
             "pyroomacoustics and SciPy": lambda: plain_loop(sounds, next(places)),
+            "its room responses alone": lambda: list(map(room_response, RING_DEG)),
         }
-        timing.show(f"{SOUNDS * AZIMUTHS} clips", timing.race(contenders, 1), per=1, unit="s")
+        timing.show(f"{SOUNDS * AZIMUTHS} clips", timing.race(contenders, 2), per=1, unit="s")
         config = builder.tfds.download.DownloadConfig(manual_dir=root / "0")
         contenders = {
             "the TFDS builder": lambda: Clips(data_dir=next(places)).download_and_prepare(
@@ -78,4 +82,6 @@ def main() -> None:
             ),
             "reading and writing alone": lambda: copy_records(root / "0", next(places)),
         }
-        timing.show("Their dataset", timing.race(contenders, 2), per=1, unit="s")
+        with contextlib.redirect_stdout(None):
+            timings = timing.race(contenders, 2)
+        timing.show("Their dataset", timings, per=1, unit="s")

@@ -8,6 +8,7 @@ import numpy as np
 import soundfile
 import soxr
 
+import sloclas_jax
 from benchmarks import timing
 from benchmarks.commands import busy_minute, quick_run, score_afresh
 
@@ -28,6 +29,7 @@ def main() -> None:
         inputs = {
             "busy.wav": (busy, RATE),
             "a tenth active.wav": (np.where(sounding, busy, quiet), RATE),
+            "silent.wav": (quiet, RATE),
             "44.1 kHz.wav": (soxr.resample(busy, RATE, 44_100), 44_100),
             "busy.flac": (busy, RATE),
         }
@@ -35,9 +37,9 @@ def main() -> None:
         for file, (samples, rate) in inputs.items():
             soundfile.write(root / file, np.tile(samples, (MINUTES, 1)), rate)
             contenders[file] = functools.partial(score_afresh, root / file, "--workdir", run)
-        contenders["a tenth active, detection alone"] = functools.partial(
-            score_afresh, root / "a tenth active.wav", "--array=respeaker_v2"
+        contenders["sloclas_jax.score, busy.wav"] = functools.partial(
+            sloclas_jax.score, root / "busy.wav", run=sloclas_jax.load_run(run)
         )
         for file in ("busy.wav", "busy.flac"):
             contenders[f"decoding {file} alone"] = functools.partial(decode, root / file)
-        timing.show("Inputs", timing.race(contenders, 3), per=0.06 * MINUTES, unit="ms a second")
+        timing.show("Inputs", timing.race(contenders, 6), per=0.06 * MINUTES, unit="ms a second")

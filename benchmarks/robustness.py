@@ -11,8 +11,8 @@ import soxr
 from benchmarks.commands import (
     evaluated,
     metrics_in,
-    parse_places,
     read_csv,
+    run_parts,
     show,
     simulated,
     trained,
@@ -130,12 +130,5 @@ def unknown(data: Path, work: Path) -> None:
     show("Mean", *results)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (arrays, copies, frames, real, unknown)}
-    places = parse_places(__doc__, parts)
-    for name in places.only:
-        parts[name](places.data, places.work)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, arrays, copies, frames, real, unknown)

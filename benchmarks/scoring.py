@@ -99,7 +99,7 @@ def main() -> None:
                     score_afresh, folder, "--array=respeaker_v2"
                 ),
             }
-            timings = timing.race(contenders, 3)
+            timings = timing.race(contenders, 5)
             timing.show(title, timings, per=1e-3 * seconds_in(folder), unit="ms a second")
         contenders = {
             "sloclas score, with no run": functools.partial(

@@ -8,9 +8,11 @@ from torch import nn
 
 from sloclas_jax.features.mfcc import mel_edges_hz, mel_filters
 from sloclas_jax.settings import FeatureSettings
+from sloclas_jax.training.losses import direction_target
 
 DEVICE = torch.device("cuda" if jax.default_backend() == "gpu" else "cpu")
 LENGTH, HOP, LEAD, FFT_SIZE = 8160, 3840, 1920, 8192
+PADDED_SEGMENTS = 27
 FIRST, SECOND = torch.triu_indices(4, 4, 1, device=DEVICE)
 _WINDOW, _FRAME_WINDOW = (torch.hann_window(size, device=DEVICE) for size in (LENGTH, 960))
 _MEL = torch.from_numpy(mel_filters(mel_edges_hz(24000, 40), FeatureSettings(48000))).to(DEVICE)
@@ -74,3 +76,26 @@ class PaddedSLCnet(nn.Module):
         embedded = self.trunk(padded.flatten(0, 1)).unflatten(0, padded.shape[:2])
         pooled = embedded.max(dim=1).values
         return self.direction(pooled), self.classes(pooled)
+
+
+def pad(clips: list[np.ndarray]) -> np.ndarray:
+    return np.stack([np.pad(rows, ((0, PADDED_SEGMENTS - len(rows)), (0, 0))) for rows in clips])
+
+
+def trainer(model: nn.Module, padded: np.ndarray, azimuth_deg: np.ndarray, classes: np.ndarray):
+    """A function that trains the model for one more epoch, as the authors' program does."""
+    arrays = padded, np.array(direction_target(azimuth_deg)), classes
+    features, targets, labels = (torch.from_numpy(array).to(DEVICE) for array in arrays)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-3)
+
+    def epoch() -> float:
+        for batch in torch.randperm(len(features), device=DEVICE).split(32):
+            direction, scores = model(features[batch])
+            loss = 0.99 * nn.functional.mse_loss(direction, targets[batch])
+            loss += 0.01 * nn.functional.cross_entropy(scores, labels[batch])
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+        return loss.item()
+
+    return epoch

@@ -1,17 +1,14 @@
 """An epoch of SLCnet beside the authors' padded PyTorch step, on the same clips."""
 
 import numpy as np
-import torch
 
-from benchmarks import timing
-from benchmarks.torch_peers import DEVICE, PaddedSLCnet
+from benchmarks import timing, torch_peers
 from sloclas_jax import runs
 from sloclas_jax.settings import DataSettings, TrainSettings
 from sloclas_jax.training.examples import Examples
 from sloclas_jax.training.loop import Trainer
-from sloclas_jax.training.losses import direction_target
 
-CLIPS, PADDED_SEGMENTS = 1600, 27
+CLIPS = 1600
 
 
 def make_examples() -> Examples:
@@ -40,24 +37,9 @@ def our_epoch(examples: Examples):
 
 
 def torch_epoch(examples: Examples):
-    padded = np.zeros((CLIPS, PADDED_SEGMENTS, 618), np.float32)
-    padded[np.arange(PADDED_SEGMENTS) < examples.lengths[:, None]] = examples.table
-    arrays = padded, np.array(direction_target(examples.azimuth_deg)), examples.class_index
-    features, targets, classes = (torch.from_numpy(array).to(DEVICE) for array in arrays)
-    model = PaddedSLCnet().to(DEVICE)
-    optimiser = torch.optim.Adam(model.parameters(), 1e-3)
-
-    def train() -> float:
-        for batch in torch.randperm(CLIPS, device=DEVICE).split(32):
-            direction, scores = model(features[batch])
-            loss = 0.99 * torch.nn.functional.mse_loss(direction, targets[batch])
-            loss += 0.01 * torch.nn.functional.cross_entropy(scores, classes[batch])
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-        return loss.item()
-
-    return train
+    padded = torch_peers.pad(np.split(examples.table, examples.starts[1:]))
+    model = torch_peers.PaddedSLCnet().to(torch_peers.DEVICE)
+    return torch_peers.trainer(model, padded, examples.azimuth_deg, examples.class_index)
 
 
 def main() -> None:

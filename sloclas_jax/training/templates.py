@@ -2,7 +2,8 @@
 
 A plane wave on the fitted geometry is the first guess. What the clips add to that, such as a solid
 body's shadow, changes slowly with azimuth, and so can be smoothed and interpolated. How much to
-smooth is chosen by predicting each azimuth from the others.
+smooth is chosen by predicting each azimuth from the others, unless the clips are so dense that no
+direction lies far from some. Then the room's own echoes are worth learning too.
 """
 
 import math
@@ -11,11 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sloclas_jax.features.looks import grid_of
-from sloclas_jax.geometry import (
-    AZIMUTH_BINS,
-    MicArray,
-    angular_error_deg,
-)
+from sloclas_jax.geometry import AZIMUTH_BINS, MicArray, angular_error_deg
 from sloclas_jax.models.bearing import ring_size
 from sloclas_jax.settings import FeatureSettings
 
@@ -23,6 +20,8 @@ from sloclas_jax.settings import FeatureSettings
 _WIDTHS_DEG = (math.inf, 48.0, 24.0, 12.0, 6.0, 3.0)
 # A narrower width may only be learning the room, unless it predicts this much better.
 _CLEAR_GAIN = 0.001
+# Dense clips have azimuths at most this far apart, and this many clips a degree.
+_DENSE_STEP_DEG, _DENSE_CLIPS = 6.0, 4.0
 # The plane wave counts for as much as this share of one azimuth's clips.
 _GUESS_WEIGHT = 0.02
 _OUT_OF_BOUNDS = -1e4
@@ -75,6 +74,10 @@ def _gather(
     return _Cells(degrees, *means)
 
 
+def _usual_step_deg(ring_deg: np.ndarray) -> float:
+    return float(np.median(np.diff(ring_deg, append=ring_deg[0] + 360)))
+
+
 def fit_templates(
     shapes: np.ndarray, azimuth_deg: np.ndarray, array: MicArray | None, settings: FeatureSettings
 ) -> dict[str, np.ndarray]:
@@ -87,10 +90,13 @@ def fit_templates(
         return float(np.vdot(cross, cells.cross).real / (np.abs(cells.cross).sum() + 1e-9))
 
     # Where no geometry helps to interpolate, each azimuth keeps to its own clips.
-    fits = {width: fit(width) for width in _WIDTHS_DEG} if array else {_WIDTHS_DEG[-1]: 1.0}
-    width_deg = next(
-        width for width, value in fits.items() if value >= max(fits.values()) - _CLEAR_GAIN
-    )
+    width_deg, step_deg = _WIDTHS_DEG[-1], _usual_step_deg(cells.azimuth_deg)
+    arc_deg = step_deg * len(cells.azimuth_deg)
+    if array and (step_deg > _DENSE_STEP_DEG or len(shapes) < _DENSE_CLIPS * arc_deg):
+        fits = {width: fit(width) for width in _WIDTHS_DEG}
+        width_deg = next(
+            w for w, value in fits.items() if value >= max(fits.values()) - _CLEAR_GAIN
+        )
     ring_deg = np.linspace(0, 360, ring_size(settings), endpoint=False)
     cross, levels = _smooth(cells, ring_deg, width_deg, guess)
     # Unequal levels leave less to correlate, since the powers are relative to their mean.
@@ -119,6 +125,5 @@ def _prior(trained_deg: np.ndarray, array: MicArray | None) -> np.ndarray:
     if array and array.line_deg is None:
         return np.zeros(AZIMUTH_BINS, np.float32)
     distance_deg = angular_error_deg(np.arange(AZIMUTH_BINS)[:, None], trained_deg).min(axis=1)
-    steps_deg = np.diff(trained_deg, append=trained_deg[0] + 360)
-    reach_deg = min(np.median(steps_deg), 45) / 2
+    reach_deg = min(_usual_step_deg(trained_deg), 45) / 2
     return -((distance_deg - reach_deg).clip(0) ** 2).clip(max=-_OUT_OF_BOUNDS).astype(np.float32)

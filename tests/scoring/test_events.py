@@ -1,4 +1,5 @@
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import scipy.signal
 
 from sloclas_jax import InputError, load_run, score
 from sloclas_jax.geometry import angular_error_deg
+from sloclas_jax.scoring import measuring
 from tests import signals
 
 CUES = [
@@ -37,6 +39,20 @@ def test_a_run_adds_the_class(workdir):
     events = score(signals.scene(CUES, 15), 16000, run=load_run(workdir)).events
     assert_finds(events, CUES)
     assert [event.class_name for event in events] == [cue[3] for cue in CUES]
+
+
+def test_skipping_the_network_in_quiet_stretches_changes_nothing(workdir, monkeypatch):
+    # One of these sounds crosses from a block into the next.
+    cues = [(start_s, 0.8, 90, "low") for start_s in (5, 204.5, 230)] + [(240, 9, 180, "high")]
+    audio, caught_up = signals.scene(cues, 260), mock.Mock(wraps=measuring.catch_up)
+    monkeypatch.setattr(measuring, "catch_up", caught_up)
+    skipping = score(audio, 16000, run=workdir, frames=True)
+    assert sum(call.args[-1].any() for call in caught_up.call_args_list) >= 4
+    monkeypatch.setattr(measuring, "is_busy", lambda active: True)
+    thorough = score(audio, 16000, run=workdir, frames=True)
+    assert_finds(skipping.events, cues)
+    assert skipping.events == [pytest.approx(event, abs=1e-4) for event in thorough.events]
+    np.testing.assert_allclose(skipping.frames, thorough.frames, atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
