@@ -31,7 +31,9 @@ def hiss(shape, level=0.002, seed=99):
 BANDS_HZ = {"low": (100, 3500), "high": (3000, 7500)}
 
 
-def write_corpus(folder, *, sources=6, azimuths=(0, 90, 180, 270), rate=16000, step_s=0.04):
+def write_corpus(
+    folder, *, sources=6, azimuths=(0, 90, 180, 270), rate=16000, first_s=0.2, step_s=0.04
+):
     """Two classes of band-limited noise, in two folds. Each source is `step_s` longer."""
     folder.mkdir(parents=True)
     lines = ["path,azimuth_deg,class,source,fold"]
@@ -39,7 +41,9 @@ def write_corpus(folder, *, sources=6, azimuths=(0, 90, 180, 270), rate=16000, s
         for source in range(sources):
             for azimuth in azimuths:
                 seed, path = 100 * offset + source, f"{name}{source}_{azimuth}.wav"
-                audio = plane_wave(azimuth, 0.2 + step_s * source, rate, seed=seed, band_hz=band_hz)
+                audio = plane_wave(
+                    azimuth, first_s + step_s * source, rate, seed=seed, band_hz=band_hz
+                )
                 soundfile.write(folder / path, audio + hiss(audio.shape, seed=seed + azimuth), rate)
                 lines.append(f"{path},{azimuth},{name},{name}{source},{source % 2 + 1}")
     (folder / "labels.csv").write_text("\n".join(lines) + "\n")

@@ -17,15 +17,24 @@ class Logits(NamedTuple):
     strangeness: Any
 
 
-def strangeness_cues(outputs: Outputs, novelty: dict[str, Any]) -> Any:
-    """`(clips, 2)`: how far each is from its likeliest class, and how weak that class's logit is.
+def _way(traits: Any, novelty: dict[str, Any]) -> Any:
+    """Which way each clip departs from the mean of all sounds."""
+    standard = (traits - novelty["mean"]) * novelty["scale"]
+    return standard / ((standard**2).sum(axis=-1, keepdims=True) + 1e-9) ** 0.5
 
-    The distance is Mahalanobis's, in units of that class's usual one.
+
+def strangeness_cues(outputs: Outputs, novelty: dict[str, Any]) -> Any:
+    """`(clips, 3)`: three ways in which each clip may be unlike its likeliest class.
+
+    Its Mahalanobis distance, in units of that class's usual one; how weak that class's logit is;
+    and how little it departs from the mean of all sounds the way that class does.
     """
     xp, likeliest = outputs.traits.__array_namespace__(), outputs.classes.argmax(axis=-1)
     offsets = (outputs.traits - novelty["centres"][likeliest]) @ novelty["whitening"]
     distance = xp.log((offsets**2).sum(axis=-1) + 1e-9) - novelty["radii"][likeliest]
-    return xp.stack([distance, outputs.classes.mean(axis=-1) - outputs.classes.max(axis=-1)], -1)
+    weakness = outputs.classes.mean(axis=-1) - outputs.classes.max(axis=-1)
+    alike = _way(outputs.traits, novelty) * _way(novelty["centres"][likeliest], novelty)
+    return xp.stack([distance, weakness, -alike.sum(axis=-1)], -1)
 
 
 def calibrated(outputs: Outputs, calibration: dict[str, Any]) -> Logits:

@@ -12,8 +12,8 @@ from sloclas_jax.models.confidence import strangeness_cues
 # much as this many validation sounds.
 _RANGE, _USUAL_SOUNDS = np.geomspace(0.25, 4, 65), 100
 # The covariance of a few hundred sounds needs this much of its mean variance added all round.
-_SHRINKAGE = 3.0
-_CUE_WEIGHTS = np.array([1.0, 0.5])
+_SHRINKAGE, _LEAST_DEVIATION = 3.0, 0.1
+_CUE_WEIGHTS = np.array([1.0, 0.5, 1.25])
 # This share of the rightly classed validation clips lie past the threshold.
 _FALSE_ALARMS, _LEAST_CLIPS = 0.05, 8
 # A sound is never unknown within this many deviations of the training clips' mean.
@@ -62,6 +62,9 @@ def fit_novelty(training: Heard, validation: Heard | None) -> dict[str, np.ndarr
     whitening = axes / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-9)
     radii = shares @ np.log(((offsets @ whitening) ** 2).sum(axis=-1) + 1e-9)
     novelty = {"centres": centres, "whitening": whitening, "radii": radii}
+    deviations = traits.std(axis=0)
+    novelty["mean"] = traits.mean(axis=0)
+    novelty["scale"] = 1 / (deviations + _LEAST_DEVIATION * deviations.mean() + 1e-9)
 
     cues = strangeness_cues(training.outputs, novelty)
     weights = _CUE_WEIGHTS / (cues.std(axis=0) + 1e-6)

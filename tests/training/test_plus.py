@@ -35,7 +35,7 @@ def run(tmp_path_factory):
     """Trained on labels that are mirrored and turned against its array."""
     root = tmp_path_factory.mktemp("plus")
     corpus = signals.write_corpus(
-        root / "corpus", sources=10, azimuths=range(0, 360, 60), step_s=0.004
+        root / "corpus", sources=10, azimuths=range(0, 360, 60), first_s=0.9, step_s=0.01
     )
     header, *rows = (line.split(",") for line in (corpus / "labels.csv").read_text().splitlines())
     turned = [[path, str(in_labels(int(azimuth))), *rest] for path, azimuth, *rest in rows]
