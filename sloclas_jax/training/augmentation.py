@@ -17,7 +17,7 @@ from sloclas_jax.training.tapes import PEAK, Paths, Tape
 
 # The share of clips that get each change, and its range.
 _CROPPED, _KEPT_SHARE = 0.4, (0.05, 1.0)
-_TURNED = 0.3
+_TURNED = 0.5
 _ECHOING, _ECHOES, _ECHO_S, _ECHO_GAIN = 0.3, 3, (0.002, 0.06), (0.1, 0.6)
 _NOISY, _SNR_DB = 0.7, (1.0, 20.0)
 _NARROWED, _CENTRE_HZ, _LEAST_WIDTH_HZ, _SKIRT_DB = 0.2, (100.0, 3000.0), 150.0, (-30.0, -12.0)

@@ -20,8 +20,10 @@ from sloclas_jax.settings import FeatureSettings
 _WIDTHS_DEG = (math.inf, 48.0, 24.0, 12.0, 6.0, 3.0)
 # A narrower width may only be learning the room, unless it predicts this much better.
 _CLEAR_GAIN = 0.001
-# Dense clips have azimuths at most this far apart, and this many clips a degree.
-_DENSE_STEP_DEG, _DENSE_CLIPS = 6.0, 4.0
+# Dense clips have azimuths at most this far apart, and this many clips a degree. A narrower width
+# than theirs would fit their room better still, and other rooms worse.
+_DENSE_STEP_DEG, _DENSE_CLIPS, _DENSE_WIDTH_DEG = 6.0, 4.0, 5.0
+_WIDEST_BLEND_DEG = 8.0
 # The plane wave counts for as much as this share of one azimuth's clips.
 _GUESS_WEIGHT = 0.02
 _OUT_OF_BOUNDS = -1e4
@@ -89,10 +91,13 @@ def fit_templates(
         cross, _ = _smooth(cells, cells.azimuth_deg, width_deg, guess, apart=True)
         return float(np.vdot(cross, cells.cross).real / (np.abs(cells.cross).sum() + 1e-9))
 
-    # Where no geometry helps to interpolate, each azimuth keeps to its own clips.
-    width_deg, step_deg = _WIDTHS_DEG[-1], _usual_step_deg(cells.azimuth_deg)
+    step_deg = _usual_step_deg(cells.azimuth_deg)
     arc_deg = step_deg * len(cells.azimuth_deg)
-    if array and (step_deg > _DENSE_STEP_DEG or len(shapes) < _DENSE_CLIPS * arc_deg):
+    if not array:  # With no geometry to go by, half a step blends neighbours almost linearly.
+        width_deg = min(max(step_deg / 2, _WIDTHS_DEG[-1]), _WIDEST_BLEND_DEG)
+    elif step_deg <= _DENSE_STEP_DEG and len(shapes) >= _DENSE_CLIPS * arc_deg:
+        width_deg = _DENSE_WIDTH_DEG
+    else:
         fits = {width: fit(width) for width in _WIDTHS_DEG}
         width_deg = next(
             w for w, value in fits.items() if value >= max(fits.values()) - _CLEAR_GAIN
