@@ -84,7 +84,9 @@ def map_chunks(kernel: Kernel, samples: jax.Array, settings: FeatureSettings) ->
     def on_chunk(start: jax.Array) -> Any:
         span = settings.span(size)
         chunk = jax.lax.dynamic_slice_in_dim(samples, start, span, allow_negative_indices=False)
-        return kernel(chunk.T, settings)
+        # Padded to whole hops first, the chunk is transposed once for all its framings.
+        chunk = jax.lax.optimization_barrier(_pad_end(chunk, (size + 2) * settings.hop, axis=0))
+        return kernel(chunk.T[:, :span], settings)
 
     rows = jax.lax.map(on_chunk, starts * settings.hop)
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:segments], rows)

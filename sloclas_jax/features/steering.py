@@ -94,7 +94,9 @@ class Steering:
     def measure(self, spectra: Spectra) -> Bands:
         """From `(channels, segments, bins)`."""
         used = Spectra(*(part[..., self.grid.bins] for part in spectra))
-        sums = [self.grid.total(part) for part in (used.power, *cross_spectra(used))]
+        # Squared before it is sliced, the power fuses into one loop.
+        power = spectra.power[..., self.grid.bins]
+        sums = [self.grid.total(part) for part in (power, *cross_spectra(used))]
         # With the barrier, XLA takes the mean power from these sums, not from the spectra again.
         return Bands.from_sums(*jax.lax.optimization_barrier(sums))
 
