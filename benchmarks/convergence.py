@@ -12,18 +12,25 @@ import torch
 from benchmarks import torch_peers
 from benchmarks.commands import measured, metrics_in, parse_places, show, simulated
 from sloclas_jax.corpus.layouts import open_corpus
+from sloclas_jax.features.mfcc import MFCC_WIDTH
 from sloclas_jax.metrics import direction_metrics
 
 FOLD, EPOCHS = "2", 50
 
 
 def authors(folder: Path) -> dict:
-    """Their recipe, on batched PyTorch features. It scales each segment from 0 to 1."""
+    """Their recipe, on batched PyTorch features. It scales each segment from 0 to 1.
+
+    GCC and MFCC are scaled apart. Together, the first MFCC would flatten all else.
+    """
     corpus, rows = open_corpus(folder), []
     for clip in corpus.clips:
         audio = soundfile.read(folder / clip.path, dtype="int16")[0] * np.float32(2**-15)
         features = torch_peers.features(audio, chunk=16).cpu().numpy()
-        rows.append((features - features.min(1)[:, None]) / np.ptp(features, axis=1)[:, None])
+        parts = np.split(features, [-MFCC_WIDTH], axis=1)
+        rows.append(
+            np.hstack([(p - p.min(1)[:, None]) / np.ptp(p, axis=1)[:, None] for p in parts])
+        )
     padded = torch_peers.pad(rows)
     azimuth_deg = np.array([clip.azimuth_deg for clip in corpus.clips])
     classes = np.array([corpus.classes.index(clip.class_name) for clip in corpus.clips])
