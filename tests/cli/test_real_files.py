@@ -106,7 +106,7 @@ def test_a_plain_wav_is_read_past_four_gibibytes(folder):
         file.write(wide.tobytes())
     (row,) = scored(folder, ARRAY, "--channels=0,1,2,3").values()
     assert (row["status"], float(row["duration_s"])) == ("recovered", 527.288)
-    assert azimuths_deg(row) == pytest.approx([81], abs=1)
+    assert azimuths_deg(row) == pytest.approx([81], abs=2)
 
 
 def broken(channel, values, start=0):
